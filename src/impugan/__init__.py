@@ -1,0 +1,48 @@
+"""Fill the gaps in tables and fuse tables from different sources."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from impugan.errors import ImpuganError, ImpuganWarning
+
+if TYPE_CHECKING:
+    from impugan.evaluation import ampute, evaluate
+    from impugan.fusion import Fusion, Source, fuse
+    from impugan.imputer import Completions, ImpuGAN
+    from impugan.inference import pool, shift_fills, tipping_point, uncertainty
+
+__version__ = "0.1.0"
+__all__ = [
+    "Completions",
+    "Fusion",
+    "ImpuGAN",
+    "ImpuganError",
+    "ImpuganWarning",
+    "Source",
+    "ampute",
+    "evaluate",
+    "fuse",
+    "pool",
+    "shift_fills",
+    "tipping_point",
+    "uncertainty",
+]
+
+# Imported on first use, so that the command can answer --help without loading PyTorch.
+_HOMES = {
+    "evaluation": ("ampute", "evaluate"),
+    "fusion": ("Fusion", "Source", "fuse"),
+    "imputer": ("Completions", "ImpuGAN"),
+    "inference": ("pool", "shift_fills", "tipping_point", "uncertainty"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"impugan.{home}"), name)
+    raise AttributeError(f"module 'impugan' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Columns as numbers that a model can take."""

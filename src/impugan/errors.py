@@ -1,0 +1,56 @@
+"""The root error and warning, and the messages that several stages share."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+from types import ModuleType
+
+_PACKAGE = os.path.dirname(__file__)
+
+
+class ImpuganError(ValueError):
+    """Something the user can put right. The message says what and how."""
+
+
+class ImpuganWarning(UserWarning):
+    """Something found in the data, what was done about it and what follows."""
+
+
+def notice(message: str) -> None:
+    """Warn, pointing at the first caller outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ImpuganWarning, stacklevel=level)
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    """Quote the first few items and count the rest."""
+    shown = [repr(item) for item in items]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
+
+
+def unknown(what: str, name: object, known: Iterable[object], where: str = "") -> ImpuganError:
+    """The error for a column, level or key that doesn't exist, with those that do."""
+    known = list(known)
+    close = difflib.get_close_matches(str(name), [str(item) for item in known], n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    place = f" in {where}" if where else ""
+    return ImpuganError(f"Unknown {what} {name!r}{place}.{hint} Choose from: {listing(known, 30)}.")
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImpuganError(
+            f"{purpose} needs {module.partition('.')[0]}, which isn't installed. "
+            f'In your copy of impugan, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,1 @@
+"""The generators. They know matrices and tensors, not frames or files."""

@@ -1,0 +1,22 @@
+"""Random numbers that depend on a row's seed alone, never on its batch or on global state."""
+
+from __future__ import annotations
+
+import numpy as np
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def mix(seeds: np.ndarray, other: np.ndarray | int) -> np.ndarray:
+    """New uint64 seeds from old ones and another number, by the SplitMix64 finaliser."""
+    with np.errstate(over="ignore"):
+        state = seeds + (np.asarray(other, dtype=np.uint64) + np.uint64(1)) * _GOLDEN
+        state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+def uniform(seeds: np.ndarray, stream: int, count: int) -> np.ndarray:
+    """`count` numbers strictly between 0 and 1 for each seed. Streams are independent."""
+    bits = mix(mix(seeds, stream)[:, None], np.arange(count))
+    return ((bits >> np.uint64(12)).astype(np.float64) + 0.5) / 2.0**52

@@ -1,0 +1,129 @@
+"""What the user knows about a table, from keyword arguments or a TOML file."""
+
+from __future__ import annotations
+
+import datetime as dt
+import numbers
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from impugan.errors import ImpuganError, unknown
+
+KINDS = ("number", "integer", "category", "ordinal", "boolean", "datetime", "text")
+
+
+@dataclass(frozen=True)
+class ColumnSpec:
+    """What is declared about one column. `None` means that nothing was said."""
+
+    kind: str | None = None
+    missing: tuple[Any, ...] | None = None
+    min: Any = None
+    max: Any = None
+    levels: tuple[Any, ...] | None = None
+    format: str | None = None
+    formula: str | None = None
+    applies: str | None = None
+
+    @classmethod
+    def from_mapping(cls, name: str, entries: Any) -> ColumnSpec:
+        where = f"the spec of column {name!r}"
+        entries = checked_keys({"kind": entries} if isinstance(entries, str) else entries, cls, where)
+        _require_text(entries, ("kind", "format", "formula", "applies"), where)
+        if entries.get("kind", "text") not in KINDS:
+            raise unknown("kind", entries["kind"], KINDS, where)
+        for key in entries.keys() & {"missing", "levels"}:
+            entries[key] = _as_tuple(entries[key])
+        for key in entries.keys() & {"min", "max"}:
+            if not isinstance(entries[key], numbers.Number | str | dt.date | dt.time | dt.timedelta):
+                raise ImpuganError(f"{key!r} in {where} must be a number or a date, not {entries[key]!r}.")
+        return cls(**entries)
+
+    def to_mapping(self) -> dict[str, Any]:
+        entries = {key: value for key, value in vars(self).items() if value is not None}
+        return {key: list(value) if isinstance(value, tuple) else value for key, value in entries.items()}
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The keys that a TOML spec and `ImpuGAN` share. Columns are named by the text of their label."""
+
+    key: tuple[str, ...] = ()
+    weights: str | None = None
+    time: tuple[str, ...] = ()
+    group: tuple[str, ...] = ()
+    past_only: bool = False
+    source: str | None = None
+    rules: tuple[str, ...] = ()
+    columns: Mapping[str, ColumnSpec] = field(default_factory=dict)
+
+    @classmethod
+    def from_mapping(cls, entries: Mapping[str, Any], where: str = "the spec") -> Spec:
+        entries = checked_keys(entries, cls, where)
+        for key in entries.keys() & {"key", "time", "group", "rules"}:
+            entries[key] = tuple(str(item) for item in _as_tuple(entries[key]))
+        for key in entries.keys() & {"weights", "source"}:
+            if not isinstance(entries[key], str | numbers.Integral):
+                raise ImpuganError(f"{key!r} in {where} must be the name of one column.")
+            entries[key] = str(entries[key])
+        if entries.get("past_only", False) not in (True, False):
+            raise ImpuganError(f"'past_only' in {where} must be true or false.")
+        if entries.get("past_only") and not entries.get("time"):
+            raise ImpuganError(f"'past_only' in {where} needs 'time', the column that orders the rows.")
+        columns = entries.get("columns", {})
+        if not isinstance(columns, Mapping):
+            raise ImpuganError(f"'columns' in {where} must map column names to their settings.")
+        entries["columns"] = {str(name): ColumnSpec.from_mapping(name, item) for name, item in columns.items()}
+        return cls(**entries)
+
+    def to_mapping(self) -> dict[str, Any]:
+        """The keyword arguments of `ImpuGAN` that say the same."""
+        entries = {key: list(value) if isinstance(value, tuple) else value for key, value in vars(self).items()}
+        entries["columns"] = {name: column.to_mapping() for name, column in self.columns.items()}
+        return {key: value for key, value in entries.items() if value}
+
+    def column(self, name: str) -> ColumnSpec:
+        return self.columns.get(name, ColumnSpec())
+
+    def check_names(self, names: list[str]) -> None:
+        """Raise if the spec mentions a column that the table lacks."""
+        for key in ("key", "weights", "time", "group", "source", "columns"):
+            for name in _as_tuple(getattr(self, key) or ()):
+                if name not in names:
+                    raise unknown("column", name, names, f"the spec's {key!r}")
+
+
+def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ImpuganError(f"Can't read the spec {path}: {error.strerror}. Check its path.") from error
+    except UnicodeDecodeError as error:
+        raise ImpuganError(f"The spec {path} isn't UTF-8 text, as TOML must be. Save it as UTF-8.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ImpuganError(f"The spec {path} isn't valid TOML: {error}. Correct that line.") from error
+
+
+def checked_keys(entries: Any, target: type, where: str) -> dict[str, Any]:
+    """The entries that aren't `None`, after checking that each is a field of the dataclass `target`."""
+    known = [item.name for item in fields(target)]
+    if not isinstance(entries, Mapping):
+        raise ImpuganError(f"Expected a table of settings for {where}, with keys among {', '.join(known)}.")
+    for key in entries:
+        if key not in known:
+            raise unknown("key", key, known, where)
+    return {key: value for key, value in entries.items() if value is not None}
+
+
+def _require_text(entries: Mapping[str, Any], keys: Iterable[str], where: str) -> None:
+    for key in keys:
+        if not isinstance(entries.get(key, ""), str):
+            raise ImpuganError(f"{key!r} in {where} must be text in quotes, not {entries[key]!r}.")
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
