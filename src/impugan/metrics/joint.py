@@ -1,0 +1,119 @@
+"""Measures that see a fill together with the rest of its row. Lower is better."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+
+from impugan.metrics._columns import Compared, compare, mean
+
+_BLOCK = 256
+_FOLDS = 3
+_MOST_ONE_HOT = 64
+_MOST_TREE_LEVELS = 255
+
+
+def proper_score(truth: Any, completions: Iterable[Any], mask: Any) -> float:
+    """The mean of `proper_score_by_column`."""
+    return mean(proper_score_by_column(truth, completions, mask).values())
+
+
+def proper_score_by_column(truth: Any, completions: Iterable[Any], mask: Any) -> dict[str, float]:
+    """E d(draw, truth) - ½ E d(draw, another draw) over the hidden cells of each column that has some.
+
+    For numbers d is the absolute difference in standard deviations (the CRPS). For levels it is 1
+    if they differ (half the Brier score). A single completion is scored as a point guess.
+    """
+    return {column.name: float(cell_scores(column).mean()) for column in compare(truth, completions, mask)}
+
+
+def cell_scores(column: Compared) -> np.ndarray:
+    """The proper score of each scored cell."""
+
+    def distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.abs(first - second) / column.deviation if column.is_number else first != second
+
+    draws = column.filled[:, column.scored]
+    spread = sum(distance(draws[:index], draw).sum(axis=0) for index, draw in enumerate(draws))
+    error = distance(draws, column.truth[column.scored]).mean(axis=0)
+    return error - spread / max(len(draws) * (len(draws) - 1), 1)
+
+
+def energy_distance(truth: Any, completed: Any, *, max_rows: int = 6000, random_state: int = 0) -> float:
+    """The energy distance between the rows of two tables; a perfect imputer scores a little above 0.
+
+    Numbers are standardised; levels are one-hot and scaled by 1/√2, so that two levels are 1 apart.
+    A longer table is cut to the same `max_rows` random rows in both.
+    """
+    columns = compare(truth, [completed])
+    if not columns:
+        return np.nan
+    height = len(columns[0].truth)
+    rows = np.random.default_rng(random_state).permutation(height)[:max_rows]
+    # A row that is the same in both tables cancels out of every sum.
+    changed = rows[np.any([(c.truth != c.filled[0])[rows] & c.scored[rows] for c in columns], axis=0)]
+    points, codes = _embed(columns, np.concatenate([changed, changed + height]))
+    signs = np.repeat([1.0, -1.0], len(changed))
+    return max(0.0, -_signed_distances(points, codes, signs) / len(rows) ** 2)
+
+
+def detection_auc(truth: Any, completed: Any, *, max_rows: int = 20_000, random_state: int = 0) -> float:
+    """How well boosted trees tell completed rows from true ones, cross-validated. 0.5 is perfect.
+
+    A random half of the rows comes from each table. Undefined for fewer than six rows.
+    """
+    columns = compare(truth, [completed])
+    if not columns or len(columns[0].truth) < 2 * _FOLDS:
+        return np.nan
+    height = len(columns[0].truth)
+    rows = np.random.default_rng(random_state).permutation(height)[:max_rows]
+    is_filled = np.arange(len(rows)) % 2
+    features = np.column_stack([column.both[rows + is_filled * height] for column in columns])
+    trees = HistGradientBoostingClassifier(
+        categorical_features=[not c.is_number and np.nanmax(c.both) < _MOST_TREE_LEVELS for c in columns],
+        early_stopping=False,
+        random_state=random_state,
+    )
+    # Single precision, so that a rounding error in the last digit doesn't give a fill away.
+    scores = cross_val_score(
+        trees, features.astype(np.float32), is_filled, cv=StratifiedKFold(_FOLDS), scoring="roc_auc"
+    )
+    return float(scores.mean())
+
+
+def _embed(columns: list[Compared], rows: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Points in space, and the codes of the columns with too many levels to spell out."""
+    parts, codes = [np.zeros((len(rows), 0))], []
+    for column in columns:
+        values = column.both[rows]
+        if column.is_number:
+            parts.append(np.nan_to_num((values - np.nanmean(column.truth)) / column.deviation)[:, None])
+            continue
+        levels, positions = np.unique(values, return_inverse=True)
+        if len(levels) > _MOST_ONE_HOT:
+            codes.append(positions)
+        else:
+            parts.append(np.eye(len(levels))[positions] / np.sqrt(2))
+    return np.hstack(parts), codes
+
+
+def _signed_distances(points: np.ndarray, codes: list[np.ndarray], signs: np.ndarray) -> float:
+    """The sum of sign x sign x distance over all ordered pairs, a block of the upper triangle at a time."""
+    norms, ones = np.square(points).sum(axis=1), np.ones(len(points))
+    left = np.column_stack([points, norms, ones]).astype(np.float32)
+    right = np.column_stack([-2 * points, ones, norms]).astype(np.float32)
+    total = 0.0
+    for start in range(0, len(points), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        squares = left[block] @ right[start:].T
+        for code in codes:
+            squares += code[block, None] != code[start:]
+        np.fill_diagonal(squares, 0)
+        distances = np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
+        sums = (signs[block].astype(np.float32) @ distances) * signs[start:]
+        total += sums[:_BLOCK].sum() + 2 * sums[_BLOCK:].sum()
+    return float(total)

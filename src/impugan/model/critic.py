@@ -1,0 +1,73 @@
+"""The packed Wasserstein critic and its gradient penalty, shared by both methods."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import leaky_relu
+
+_LEAK = 0.2
+
+
+def seeded_linear(inputs: int, outputs: int, generator: torch.Generator) -> nn.Linear:
+    """A linear layer with PyTorch's usual starting weights, drawn from `generator` on its device."""
+    layer = nn.utils.skip_init(nn.Linear, inputs, outputs, device=generator.device)
+    for parameter in layer.parameters():
+        nn.init.uniform_(parameter, -(inputs**-0.5), inputs**-0.5, generator=generator)
+    return layer
+
+
+class PacCritic(nn.Module):
+    """Scores `pac` consecutive rows at a time, so that a lack of variety shows.
+
+    It is built on the device of `generator`, which also drives its dropout. Rows left over after
+    the last whole pack are ignored.
+    """
+
+    def __init__(
+        self,
+        features: int,
+        hidden: Sequence[int] = (256, 256),
+        pac: int = 10,
+        dropout: float = 0.5,
+        *,
+        generator: torch.Generator,
+    ) -> None:
+        super().__init__()
+        self.pac, self.dropout, self.generator = pac, dropout, generator
+        sizes = [features * pac, *hidden]
+        self.layers = nn.ModuleList(seeded_linear(*pair, generator) for pair in pairwise(sizes))
+        self.score = seeded_linear(sizes[-1], 1, generator)
+
+    def packs(self, rows: Tensor) -> Tensor:
+        """One line for each pack of rows."""
+        count = len(rows) // self.pac
+        return rows[: count * self.pac].reshape(count, self.pac * rows.shape[1])
+
+    def forward(self, rows: Tensor) -> Tensor:
+        state = self.packs(rows)
+        for layer in self.layers:
+            state = leaky_relu(layer(state), _LEAK)
+            if self.training and self.dropout:
+                kept = torch.rand(state.shape, generator=self.generator, device=state.device) >= self.dropout
+                state = state * (kept / (1 - self.dropout))
+        return self.score(state).squeeze(1)
+
+
+def critic_loss(
+    critic: PacCritic, real: Tensor, fake: Tensor, penalty: float, generator: torch.Generator
+) -> Tensor:
+    """E D(fake) - E D(real), plus `penalty` times the squared distance of the critic's slope from 1.
+
+    The slope is taken at a random point between each real pack and its fake. No gradient reaches
+    whatever made `fake`.
+    """
+    real_packs, fake_packs = critic.packs(real.detach()), critic.packs(fake.detach())
+    shares = torch.rand(len(real_packs), 1, generator=generator, device=real.device)
+    between = torch.lerp(real_packs, fake_packs, shares).requires_grad_()
+    (slope,) = torch.autograd.grad(critic(between.view(-1, real.shape[1])).sum(), between, create_graph=True)
+    real_scores, fake_scores = critic(torch.cat([real_packs, fake_packs]).view(-1, real.shape[1])).chunk(2)
+    return fake_scores.mean() - real_scores.mean() + penalty * (slope.norm(dim=1) - 1).square().mean()
