@@ -1,0 +1,189 @@
+"""pandas, Polars, Arrow and NumPy tables to and from the Polars frames used inside."""
+
+from __future__ import annotations
+
+import numbers
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+
+from impugan.errors import ImpuganError, listing
+from impugan.schema.labels import text_of
+
+Fills = Mapping[str, tuple[np.ndarray, pl.Series]]
+
+
+def library(table: Any) -> str:
+    """Which kind of table this is. Whatever else can become an array counts as NumPy."""
+    kinds = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.Table | pa.RecordBatch}
+    return next((name for name, kind in kinds.items() if isinstance(table, kind)), "numpy")  # type: ignore[arg-type]
+
+
+def labels(table: Any) -> list[Any]:
+    """The caller's own column labels."""
+    if library(table) == "numpy":
+        return list(range(np.shape(table)[1]))
+    return list(table.column_names if library(table) == "arrow" else table.columns)
+
+
+def to_polars(table: Any) -> pl.DataFrame:
+    """The table with text for column names and null for every kind of gap."""
+    if library(table) == "numpy":
+        if np.ndim(table) != 2:
+            raise ImpuganError(
+                f"Expected a pandas, Polars or Arrow table or a 2-D array, not {type(table).__name__}."
+            )
+        table = pd.DataFrame(np.asarray(table))
+    names = [str(label) for label in labels(table)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ImpuganError(f"More than one column is named {listing(repeated)}. Give each its own name.")
+    if library(table) == "pandas":
+        return pl.DataFrame({name: _from_pandas(column) for name, (_, column) in zip(names, table.items())})
+    frame = pl.DataFrame(table)
+    return frame.with_columns(series.fill_nan(None) for series in frame if series.dtype.is_float())
+
+
+def _from_pandas(column: pd.Series) -> pl.Series:
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiub" and dtype.isnative and dtype != np.float16:
+        return pl.Series(column.to_numpy(), nan_to_null=True)
+    if isinstance(dtype, pd.CategoricalDtype):
+        names = pl.Series(_category_labels(dtype), dtype=pl.String)
+        codes = pl.Series(column.array.codes).cast(pl.UInt32, strict=False)
+        return names.cast(pl.Enum(names.unique(maintain_order=True)) if dtype.ordered else pl.Categorical)[codes]
+    if isinstance(dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    elif isinstance(dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    try:
+        cells = column.to_numpy(object, na_value=None) if dtype == np.dtype(object) else column
+        series = pl.Series(pa.array(cells, from_pandas=True))
+    except (pa.ArrowException, OverflowError, TypeError):
+        cells = column.to_numpy(object, na_value=None)
+        series = pl.Series([None if cell is None else _label(cell) for cell in cells], dtype=pl.String)
+    return series.fill_nan(None) if series.dtype.is_float() else series
+
+
+def _label(cell: Any) -> str:
+    return text_of(cell) if isinstance(cell, bool | np.bool_ | float) else str(cell)
+
+
+def _category_labels(dtype: pd.CategoricalDtype) -> list[str]:
+    return [_label(category) for category in dtype.categories.tolist()]
+
+
+def like(frame: pl.DataFrame, table: Any) -> Any:
+    """`frame` as the same kind of table as `table`."""
+    return to_library(frame, library(table))
+
+
+def to_library(frame: pl.DataFrame, name: str) -> Any:
+    convert = {"pandas": frame.to_pandas, "arrow": frame.to_arrow, "numpy": frame.to_numpy}
+    return convert[name]() if name in convert else frame
+
+
+def patch(table: Any, frame: pl.DataFrame, fills: Fills) -> Any:
+    """A copy of `table`, whose Polars form is `frame`, with new values in the given rows of some columns.
+
+    Other cells are copied in the caller's own library, so no conversion can change them.
+    """
+    kind = library(table)
+    if kind == "numpy":
+        return _patch_array(np.asarray(table), frame, fills)
+    patched = table.copy() if kind == "pandas" else table.clone() if kind == "polars" else table
+    for name, (rows, values) in fills.items():
+        position = frame.get_column_index(name)
+        if kind == "pandas":
+            patched.isetitem(position, _patch_pandas(table.iloc[:, position], frame[name], rows, values))
+        elif kind == "polars":
+            patched = patched.with_columns(_merge(table[name], rows, values))
+        else:
+            merged, field = _merge(pl.Series(table[position]), rows, values).to_arrow(), table.field(position)
+            if values.dtype == frame[name].dtype:
+                merged = merged.cast(field.type)
+            merged = merged if isinstance(table, pa.RecordBatch) else pa.chunked_array([merged])
+            patched = patched.set_column(position, field.with_type(merged.type), merged)
+    return patched
+
+
+def _merge(series: pl.Series, rows: np.ndarray, values: pl.Series) -> pl.Series:
+    sources = np.arange(len(series))
+    sources[rows] = len(series) + np.arange(len(rows))
+    if len(rows) == len(series):
+        return values.alias(series.name)
+    return pl.concat([series.cast(values.dtype, strict=False), values]).gather(sources)
+
+
+def _patch_array(array: np.ndarray, frame: pl.DataFrame, fills: Fills) -> np.ndarray:
+    patched = array.astype(object if array.dtype.kind in "US" and fills else array.dtype)
+    for name, (rows, values) in fills.items():
+        if patched.dtype.kind == "f" and not values.dtype.is_numeric():
+            patched = patched.astype(object)
+        patched[rows, frame.get_column_index(name)] = (
+            values.to_list() if patched.dtype == object else values.to_numpy()
+        )
+    return patched
+
+
+def _patch_pandas(column: pd.Series, series: pl.Series, rows: np.ndarray, values: pl.Series) -> Any:
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _patch_categorical(column.array, rows, values)
+    if dtype == np.dtype(object) and series.dtype != pl.Null:
+        cells = column.to_numpy(copy=True)
+        cells[rows] = _as_the_column_has_them(values.to_list(), cells, series)
+        return pd.Series(cells, index=column.index, dtype=object)
+    if values.dtype != series.dtype:
+        return _merge(series, rows, values).to_pandas().array
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+        if values.has_nulls() and dtype.kind != "f":
+            return _merge(series, rows, values).to_pandas().array
+        cells = column.to_numpy(copy=True)
+        cells[rows] = values.to_numpy()
+        return cells
+    if isinstance(dtype, pd.SparseDtype):
+        return _merge(series, rows, values).to_pandas().astype(dtype).array
+    cells = column.array.copy()
+    cells[rows] = as_pandas(values, dtype)
+    return cells
+
+
+def as_pandas(values: pl.Series, dtype: Any) -> Any:
+    """A pandas array of `dtype` with these values."""
+    if isinstance(dtype, pd.PeriodDtype):
+        return values.to_pandas().dt.to_period(dtype.freq).array
+    if values.dtype in (pl.Datetime, pl.Duration) and dtype != np.dtype(object):
+        return values.to_pandas().astype(dtype).array
+    if isinstance(dtype, np.dtype) and dtype.kind in "iub" and values.has_nulls():
+        return pd.array(values.to_list())
+    return pd.Series(values.to_list(), dtype=dtype).array
+
+
+def _as_the_column_has_them(values: list[Any], cells: np.ndarray, series: pl.Series) -> list[Any]:
+    """In a column of mixed objects, turn a label back into the object that it stands for."""
+    if series.dtype != pl.String or pd.api.types.infer_dtype(cells, skipna=True) == "string":
+        return values
+    objects = dict(zip(series, cells)) | {None: None}
+    return [objects.get(value, value) for value in values]
+
+
+def _patch_categorical(cells: pd.Categorical, rows: np.ndarray, values: pl.Series) -> pd.Categorical:
+    text = values.cast(pl.String)
+    known = _category_labels(cells.dtype)
+    if new := sorted(set(text.drop_nulls()) - set(known)):
+        numeric = len(known) and all(isinstance(category, numbers.Real) for category in cells.categories)
+        added = pd.to_numeric(pd.Series(new), errors="coerce") if numeric else pd.Series(new)
+        cells = cells.add_categories(new if added.isna().any() else added.tolist())
+        known += new
+    codes = cells.codes.astype(np.int64)
+    codes[rows] = text.replace_strict(known, range(len(known)), default=-1).to_numpy()
+    patched = pd.Categorical.from_codes(codes, dtype=cells.dtype)
+    if new and isinstance(values.dtype, pl.Enum):
+        rank = values.dtype.categories.to_list().index
+        patched = patched.reorder_categories(patched.categories[np.argsort([rank(name) for name in known])])
+    return patched

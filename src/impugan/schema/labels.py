@@ -1,0 +1,35 @@
+"""The text by which a level is known, whatever type holds it."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+_WHOLE = re.compile(r"^(-?\d+)\.0*$")
+
+
+def as_text(series: pl.Series) -> pl.Series:
+    """Each cell as text, with 3 and 3.0 alike."""
+    if series.dtype == pl.Duration:
+        return series.dt.to_string()
+    if series.dtype == pl.Binary:
+        return series.bin.encode("hex")
+    text = series.cast(pl.String)
+    return text.str.replace(r"\.0$", "") if series.dtype.is_float() else text
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, str):
+        return str(value)
+    return as_text(pl.Series([value.item() if isinstance(value, np.generic) else value]))[0] or ""
+
+
+def fold(label: str) -> str:
+    """What spellings of one level have in common: they differ in case, padding or a trailing .0."""
+    label = " ".join(unicodedata.normalize("NFC", label).split())
+    is_genotype = len(label) == 2 and label.isalpha() and label[0].lower() == label[1].lower()
+    return label if is_genotype else _WHOLE.sub(r"\1", label.casefold())
