@@ -35,13 +35,24 @@ class Compared:
         return float(np.nanmax(self.truth) - np.nanmin(self.truth)) or 1.0
 
     @property
-    def both(self) -> np.ndarray:
-        """The true values, then those of the first completion."""
-        return np.concatenate([self.truth, self.filled[0]])
+    def sides(self) -> np.ndarray:
+        """A line of true values above those of the first completion."""
+        return np.stack([self.truth, self.filled[0]])
+
+    def binned(self, bins: int) -> np.ndarray:
+        """`sides` with each number replaced by its bin. The outer bins take all beyond the true range."""
+        if not self.is_number:
+            return self.sides
+        return np.floor((self.sides - np.nanmin(self.truth)) / self.span * bins).clip(0, bins - 1)
 
 
 def compare(truth: Any, completions: Iterable[Any], mask: Any = None) -> list[Compared]:
     """The columns with a cell to score: one that `mask` marks and whose true value is known."""
+    return [column for column in compare_all(truth, completions, mask) if column.scored.any()]
+
+
+def compare_all(truth: Any, completions: Iterable[Any], mask: Any = None) -> list[Compared]:
+    """The columns with any true value."""
     true = to_polars(truth)
     tables = [_aligned(table, true, "completed table") for table in completions]
     if not tables:
@@ -51,7 +62,24 @@ def compare(truth: Any, completions: Iterable[Any], mask: Any = None) -> list[Co
         _compare(column, [table[column.name] for table in tables], hidden)
         for column, hidden in zip(true, marked.T)
     ]
-    return [column for column in columns if column.scored.any()]
+    return [column for column in columns if not np.isnan(column.truth).all()]
+
+
+def holds_numbers(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype.is_temporal()
+
+
+def comparable(column: pl.Series, true_type: pl.DataType) -> pl.Series:
+    """Floats or text, so that equal values compare equal whatever type each table gave them."""
+    try:
+        if true_type.is_temporal():
+            column = column.cast(true_type).to_physical()
+        return column.cast(pl.Float64 if holds_numbers(true_type) or true_type == pl.Boolean else pl.String)
+    except pl.exceptions.PolarsError as error:
+        raise ImpuganError(
+            f"Column {column.name!r} holds {column.dtype}, which can't be compared with the true "
+            f"{true_type}. Give both tables the same type, or leave the column out."
+        ) from error
 
 
 def mean(scores: Iterable[float]) -> float:
@@ -77,14 +105,8 @@ def _aligned(table: Any, truth: pl.DataFrame, what: str, dtype: type | None = No
 
 
 def _compare(truth: pl.Series, filled: Sequence[pl.Series], marked: np.ndarray) -> Compared:
-    is_number = truth.dtype.is_numeric() or truth.dtype.is_temporal()
-    try:
-        stacked = pl.concat([_comparable(column, truth.dtype) for column in (truth, *filled)])
-    except pl.exceptions.PolarsError as error:
-        raise ImpuganError(
-            f"Column {truth.name!r} holds {truth.dtype} in the true table, which can't be compared with "
-            f"{filled[0].dtype} in the completed one. Give both the same type."
-        ) from error
+    is_number = holds_numbers(truth.dtype)
+    stacked = pl.concat([comparable(column, truth.dtype) for column in (truth, *filled)])
     values = (stacked if is_number else stacked.rank("dense") - 1).cast(pl.Float64).to_numpy()
     values = values.reshape(len(filled) + 1, len(truth))
     known = np.isfinite(values[0])
@@ -94,9 +116,3 @@ def _compare(truth: pl.Series, filled: Sequence[pl.Series], marked: np.ndarray) 
         )
     values = np.where(known, values, np.nan)
     return Compared(truth.name, is_number, values[0], values[1:], marked & known)
-
-
-def _comparable(column: pl.Series, true_type: pl.DataType) -> pl.Series:
-    if true_type.is_temporal():
-        return column.cast(true_type).to_physical()
-    return column.cast(pl.Float64 if true_type.is_numeric() or true_type == pl.Boolean else pl.String)

@@ -52,11 +52,10 @@ def energy_distance(truth: Any, completed: Any, *, max_rows: int = 6000, random_
     columns = compare(truth, [completed])
     if not columns:
         return np.nan
-    height = len(columns[0].truth)
-    rows = np.random.default_rng(random_state).permutation(height)[:max_rows]
+    rows = np.random.default_rng(random_state).permutation(len(columns[0].truth))[:max_rows]
     # A row that is the same in both tables cancels out of every sum.
     changed = rows[np.any([(c.truth != c.filled[0])[rows] & c.scored[rows] for c in columns], axis=0)]
-    points, codes = _embed(columns, np.concatenate([changed, changed + height]))
+    points, codes = _embed(columns, changed)
     signs = np.repeat([1.0, -1.0], len(changed))
     return max(0.0, -_signed_distances(points, codes, signs) / len(rows) ** 2)
 
@@ -69,12 +68,11 @@ def detection_auc(truth: Any, completed: Any, *, max_rows: int = 20_000, random_
     columns = compare(truth, [completed])
     if not columns or len(columns[0].truth) < 2 * _FOLDS:
         return np.nan
-    height = len(columns[0].truth)
-    rows = np.random.default_rng(random_state).permutation(height)[:max_rows]
+    rows = np.random.default_rng(random_state).permutation(len(columns[0].truth))[:max_rows]
     is_filled = np.arange(len(rows)) % 2
-    features = np.column_stack([column.both[rows + is_filled * height] for column in columns])
+    features = np.column_stack([column.sides[is_filled, rows] for column in columns])
     trees = HistGradientBoostingClassifier(
-        categorical_features=[not c.is_number and np.nanmax(c.both) < _MOST_TREE_LEVELS for c in columns],
+        categorical_features=[not c.is_number and np.nanmax(c.sides) < _MOST_TREE_LEVELS for c in columns],
         early_stopping=False,
         random_state=random_state,
     )
@@ -86,10 +84,10 @@ def detection_auc(truth: Any, completed: Any, *, max_rows: int = 20_000, random_
 
 
 def _embed(columns: list[Compared], rows: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Points in space, and the codes of the columns with too many levels to spell out."""
-    parts, codes = [np.zeros((len(rows), 0))], []
+    """The true rows, then the completed, as points; and the codes of columns with too many levels."""
+    parts, codes = [np.zeros((2 * len(rows), 0))], []
     for column in columns:
-        values = column.both[rows]
+        values = column.sides[:, rows].ravel()
         if column.is_number:
             parts.append(np.nan_to_num((values - np.nanmean(column.truth)) / column.deviation)[:, None])
             continue

@@ -7,7 +7,6 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import leaky_relu
 
 _LEAK = 0.2
 
@@ -48,13 +47,29 @@ class PacCritic(nn.Module):
         return rows[: count * self.pac].reshape(count, self.pac * rows.shape[1])
 
     def forward(self, rows: Tensor) -> Tensor:
-        state = self.packs(rows)
+        return self.score(self._hidden(self.packs(rows))[0]).squeeze(1)
+
+    def slope(self, packs: Tensor) -> Tensor:
+        """The gradient of each pack's score. Written out, it trains faster than a double backward pass."""
+        with torch.no_grad():
+            _, gates = self._hidden(packs)
+        slope = self.score.weight.expand(len(packs), -1)
+        for layer, gate in zip(reversed(self.layers), reversed(gates)):
+            slope = (slope * gate) @ layer.get_parameter("weight")
+        return slope
+
+    def _hidden(self, state: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The last hidden state, and the factor that each unit's leaky ReLU and dropout came to."""
+        gates = []
         for layer in self.layers:
-            state = leaky_relu(layer(state), _LEAK)
+            state = layer(state)
+            gate = torch.where(state > 0, 1.0, _LEAK)
             if self.training and self.dropout:
                 kept = torch.rand(state.shape, generator=self.generator, device=state.device) >= self.dropout
-                state = state * (kept / (1 - self.dropout))
-        return self.score(state).squeeze(1)
+                gate = gate * kept / (1 - self.dropout)
+            state = state * gate
+            gates.append(gate)
+        return state, gates
 
 
 def critic_loss(
@@ -67,7 +82,6 @@ def critic_loss(
     """
     real_packs, fake_packs = critic.packs(real.detach()), critic.packs(fake.detach())
     shares = torch.rand(len(real_packs), 1, generator=generator, device=real.device)
-    between = torch.lerp(real_packs, fake_packs, shares).requires_grad_()
-    (slope,) = torch.autograd.grad(critic(between.view(-1, real.shape[1])).sum(), between, create_graph=True)
+    slope = critic.slope(torch.lerp(real_packs, fake_packs, shares))
     real_scores, fake_scores = critic(torch.cat([real_packs, fake_packs]).view(-1, real.shape[1])).chunk(2)
     return fake_scores.mean() - real_scores.mean() + penalty * (slope.norm(dim=1) - 1).square().mean()

@@ -1,0 +1,126 @@
+"""How well models trained on a completed table predict real rows (Table IV). Higher is better."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from sklearn.base import BaseEstimator
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import train_test_split
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import LinearSVC, LinearSVR
+
+from impugan.errors import ImpuganError, unknown
+from impugan.frames import to_polars
+from impugan.metrics._columns import comparable, holds_numbers
+
+MODELS = ("svm", "forest", "mlp")
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "svm": {},
+    "forest": {"n_estimators": 200},
+    "mlp": {"hidden_layer_sizes": (10,), "max_iter": 300},
+}
+_CLASSIFIERS = dict(zip(MODELS, (LinearSVC, RandomForestClassifier, MLPClassifier)))
+_REGRESSORS = dict(zip(MODELS, (LinearSVR, RandomForestRegressor, MLPRegressor)))
+
+
+def split(table: Any, target: str, *, stratify: bool = True, random_state: int = 0) -> tuple[Any, Any]:
+    """The paper's 75% of the rows for training and 25% for testing, with the target's shares kept.
+
+    Split first, and let the imputer see the training rows alone. For a number, pass `stratify=False`.
+    """
+    classes = _column(to_polars(table), target).rank("dense").fill_null(0).to_numpy()
+    try:
+        train, test = train_test_split(
+            table, test_size=0.25, stratify=classes if stratify else None, random_state=random_state
+        )
+    except ValueError as error:
+        raise ImpuganError(
+            f"Too few rows to split by the classes of {target!r}. If it is a number, pass stratify=False."
+        ) from error
+    return train, test
+
+
+def downstream_accuracy(
+    train: Any, test: Any, target: str, *, models: Sequence[str] = MODELS, random_state: int = 0
+) -> dict[str, float]:
+    """The accuracy on `test` of a linear SVM, a forest of 200 trees and a network of 10 neurons.
+
+    Numbers are standardised and levels one-hot encoded, by statistics of `train` alone; its medians
+    and modes stand in for any gaps. Rows without a target are left out.
+    """
+    learners = {name: _learner(name, _CLASSIFIERS, random_state) for name in models}
+    return _scores(learners, train, test, target, classify=True)
+
+
+def downstream_r2(
+    train: Any, test: Any, target: str, *, models: Sequence[str] = MODELS, random_state: int = 0
+) -> dict[str, float]:
+    """As `downstream_accuracy`, for a numeric target: the R² of the three matching regressors."""
+    learners = {
+        name: TransformedTargetRegressor(
+            _learner(name, _REGRESSORS, random_state), transformer=StandardScaler()
+        )
+        for name in models
+    }
+    return _scores(learners, train, test, target, classify=False)
+
+
+def _learner(name: str, kinds: dict[str, Any], seed: int) -> BaseEstimator:
+    if name not in kinds:
+        raise unknown("model", name, kinds)
+    return kinds[name](**_SETTINGS[name], random_state=seed)
+
+
+def _column(table: pl.DataFrame, name: object) -> pl.Series:
+    if str(name) not in table.columns:
+        raise unknown("column", name, table.columns)
+    return table[str(name)]
+
+
+def _scores(
+    learners: dict[str, BaseEstimator], train: Any, test: Any, target: str, classify: bool
+) -> dict[str, float]:
+    real = to_polars(test)
+    if not (holds_numbers(_column(real, target).dtype) or classify):
+        raise ImpuganError(f"Column {target!r} doesn't hold numbers. Use downstream_accuracy for classes.")
+    (inputs, answers), (test_inputs, test_answers) = (
+        _examples(table, real.schema, str(target), classify) for table in (to_polars(train), real)
+    )
+    if len(np.unique(answers)) < 2 or not len(test_answers):
+        return dict.fromkeys(learners, np.nan)
+    numbers = list(inputs.select_dtypes("number"))
+    prepare = make_column_transformer(
+        (make_pipeline(SimpleImputer(strategy="median"), StandardScaler()), numbers),
+        remainder=make_pipeline(
+            SimpleImputer(strategy="most_frequent"),
+            OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+        ),
+    )
+    features, test_features = prepare.fit_transform(inputs), prepare.transform(test_inputs)
+    # The paper fixes the number of iterations, converged or not.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return {
+            name: float(learner.fit(features, answers).score(test_features, test_answers))
+            for name, learner in learners.items()
+        }
+
+
+def _examples(
+    table: pl.DataFrame, types: pl.Schema, target: str, classify: bool
+) -> tuple[pd.DataFrame, np.ndarray]:
+    plain = pl.DataFrame([comparable(_column(table, name), dtype) for name, dtype in types.items()])
+    plain = plain.drop_nulls(target)
+    answers = plain[target].cast(pl.String if classify else pl.Float64).to_numpy()
+    inputs = plain.drop(target).to_pandas()
+    return inputs.where(inputs.notna(), np.nan), answers
