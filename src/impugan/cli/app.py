@@ -1,0 +1,52 @@
+"""Puts the commands together."""
+
+import functools
+import signal
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from impugan import __version__
+from impugan.cli.console import plain_messages
+from impugan.cli.example import example
+
+COMMANDS: list[Callable[..., None]] = [example]
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"impugan {__version__}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
+def _overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Fill the gaps in tables, and fuse tables from different sources."""
+
+
+def _with_plain_messages(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        with plain_messages(arguments.get("quiet", False)):
+            command(**arguments)
+
+    return run
+
+
+for _command in COMMANDS:
+    app.command()(_with_plain_messages(_command))
+
+
+def main() -> None:
+    # A polite kill unwinds as Ctrl-C does, which removes the unfinished output.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    app(prog_name="impugan")

@@ -1,0 +1,92 @@
+"""The arguments and options that mean the same on every command."""
+
+from __future__ import annotations
+
+import tomllib
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from impugan.errors import ImpuganError
+
+if TYPE_CHECKING:
+    from impugan.spec import Spec
+
+_MODEL = "Model"
+
+Data = Annotated[
+    Path,
+    Argument(
+        help="A CSV, Parquet, Excel, SPSS, Stata or SAS file, a folder of parts, or - for standard input.",
+        show_default=False,
+    ),
+]
+Output = Annotated[
+    Path,
+    Option(
+        "--output", "-o", help="The file to write; its ending picks the format. - is CSV on standard output."
+    ),
+]
+SpecFile = Annotated[Path | None, Option("--spec", help="A TOML file of what you know about the table.")]
+Seed = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="The same seed gives the same result.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="No progress or summary. Notices are still shown.")]
+Fill = Annotated[
+    str,
+    Option("--fill", metavar="draw|best", help="A plausible value for each gap, or the best single guess."),
+]
+Method = Annotated[
+    str,
+    Option(
+        "--method", metavar="hybrid|paper", help="The default, or the published one.", rich_help_panel=_MODEL
+    ),
+]
+Effort = Annotated[
+    str | None,
+    Option("--effort", metavar="fast|normal|thorough", help="How long to train.", rich_help_panel=_MODEL),
+]
+Device = Annotated[
+    str | None,
+    Option("--device", metavar="cpu|cuda", help="By default a GPU if there is one.", rich_help_panel=_MODEL),
+]
+Settings = Annotated[
+    list[str] | None,
+    Option(
+        "--set", metavar="NAME=VALUE", help="A setting of the method. Repeatable.", rich_help_panel=_MODEL
+    ),
+]
+Scheduler = Annotated[
+    str | None, Option("--scheduler", metavar="ADDRESS", help="Train and fill on this Dask cluster.")
+]
+
+
+def model_arguments(
+    spec: Spec,
+    *,
+    method: str = "hybrid",
+    effort: str | None = None,
+    device: str | None = None,
+    seed: int = 0,
+    settings: list[str] | None = None,
+    fill: str = "draw",
+) -> dict[str, Any]:
+    """The keyword arguments of `ImpuGAN` that a spec and the options stand for."""
+    pairs = (name_and_value(item, "--set") for item in settings or ())
+    given = {"effort": effort, "device": device, "settings": {name: _typed(value) for name, value in pairs}}
+    chosen = {"method": method, "fill": fill, "random_state": seed}
+    return spec.to_mapping() | chosen | {name: value for name, value in given.items() if value}
+
+
+def name_and_value(item: str, option: str) -> tuple[str, str]:
+    name, equals, value = item.partition("=")
+    if not equals:
+        raise ImpuganError(f"{option} takes NAME=VALUE, not {item!r}.")
+    return name.strip(), value.strip()
+
+
+def _typed(value: str) -> Any:
+    """A number, true, false or a list as TOML writes them; anything else is text."""
+    try:
+        return tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return value

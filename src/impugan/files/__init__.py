@@ -1,0 +1,33 @@
+"""Read people's files as they are, and write them back with only the gaps changed."""
+
+from impugan.files.messages import naming
+from impugan.files.reading import open_table, read_table
+from impugan.files.settings import FileSpec, read_spec
+from impugan.files.table import Origin, Piece, TableFile
+from impugan.files.writing import (
+    check_fits,
+    check_output,
+    check_stackable,
+    write_completions,
+    write_filled,
+    write_pieces,
+    write_table,
+)
+
+__all__ = [
+    "FileSpec",
+    "Origin",
+    "Piece",
+    "TableFile",
+    "check_fits",
+    "check_output",
+    "check_stackable",
+    "naming",
+    "open_table",
+    "read_spec",
+    "read_table",
+    "write_completions",
+    "write_filled",
+    "write_pieces",
+    "write_table",
+]

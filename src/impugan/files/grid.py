@@ -1,0 +1,137 @@
+"""What CSV files and worksheets share: a grid of text cells with a table somewhere in it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import polars as pl
+
+from impugan.errors import ImpuganError, listing, notice
+from impugan.files import gaps, limits
+from impugan.files.evidence import Evidence
+from impugan.files.guessing import Guesser, spec_line
+from impugan.files.layout import Layout, blank_rows, is_total
+from impugan.files.spelling import Labels, Spelling, bare
+from impugan.files.table import CHUNK_CELLS, Origin
+from impugan.schema.columns import Schema
+
+
+class Grid(Origin):
+    """Subclasses supply `body`, and call `survey` once they know the layout."""
+
+    delimiter: str | None = None
+
+    def body(self, chunk_cells: int) -> Iterator[pl.DataFrame]:
+        """At least one chunk of the rows below the header, with a column for each of `all_names`."""
+        raise NotImplementedError
+
+    def survey(self, layout: Layout, schema: Schema | None) -> None:
+        """Read the whole grid once, to settle which rows and columns are data and how cells are written."""
+        limits.check_columns(len(layout.names))
+        self.layout, self.all_names = layout, _named(layout.names)
+        evidence = {name: Evidence(name) for name in self.all_names}
+        self._rows, self._aside, blanks = 0, [0] * layout.has_units, []
+        for cells, blank, is_last in _with_ends(self.body(CHUNK_CELLS)):
+            limits.check_cells(cells)
+            if is_last:
+                cells, blank = self._without_footer(cells, blank)
+            blanks += (blank.arg_true() + self._rows).to_list()
+            for column in cells.filter(~blank & self._is_record(self._rows, cells.height)):
+                evidence[column.name].add(column)
+            self._rows += cells.height
+        distinct = [
+            found.cells
+            for found, name in zip(evidence.values(), layout.names)
+            if name or (bare(found.cells, self.delimiter) != "").any()
+        ]
+        self._set_aside(blanks, distinct)
+        self._guess(distinct, schema)
+
+    def stored(self, chunk_cells: int) -> Iterator[tuple[pl.DataFrame, pl.Series | None]]:
+        start = 0
+        for cells in self.body(chunk_cells):
+            cells = cells.head(self._rows - start).select(pl.nth(self.positions))
+            yield cells, self._is_record(start, cells.height) if self._aside else None
+            start += cells.height
+            if start >= self._rows:
+                return
+
+    def _is_record(self, start: int, rows: int) -> pl.Series:
+        return ~pl.int_range(start, start + rows, eager=True).is_in(self._aside)
+
+    def _without_footer(self, cells: pl.DataFrame, blank: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
+        if self.file.empty_rows == "fill":
+            return cells, blank
+        end = (~blank).arg_true().max()
+        rows = 0 if end is None else int(end) + 1  # type: ignore[arg-type]
+        last = bare(pl.Series(cells.row(rows - 1), dtype=pl.String), self.delimiter) if rows else None
+        if last is not None and is_total(last.fill_null("").to_list(), cells.head(rows - 1)):
+            self._aside.append(self._rows + rows - 1)
+            notice(
+                "The last row holds totals. It is neither learnt from nor filled, and leaves the fills out."
+            )
+        return cells.head(rows), blank.head(rows)
+
+    def _set_aside(self, blanks: list[int], distinct: list[pl.Series]) -> None:
+        if self.layout.has_units:
+            notice("The row below the header holds units. It is neither learnt from nor filled.")
+        # An empty row can be a record only if no column is otherwise always present.
+        all_have_gaps = all((bare(cells, self.delimiter) == "").any() for cells in distinct)
+        usual = "fill" if all_have_gaps or len(distinct) == 1 else "leave"
+        if blanks and (self.file.empty_rows or usual) == "leave":
+            self._aside += blanks
+            if self.file.empty_rows is None:
+                notice(
+                    f"{len(blanks):,} wholly empty rows are taken for spacing and left empty. "
+                    'If they are records, set `empty_rows = "fill"` under [file] in the spec.'
+                )
+
+    def _guess(self, distinct: list[pl.Series], schema: Schema | None) -> None:
+        guesser = Guesser(distinct, self.delimiter, self.file.decimal, self.spec, schema)
+        spellings = guesser.spellings()
+        self.codecs.update(spellings)
+        self.positions = [position for position, name in enumerate(self.all_names) if name in spellings]
+        self.file = replace(self.file, header=self.layout.header, decimal=guesser.decimal)
+        for name, pattern in guesser.formats.items():
+            self.declare(name, format=pattern)
+        for cells in distinct:
+            self._describe(cells, spellings[cells.name])
+
+    def _describe(self, cells: pl.Series, spelling: Spelling) -> None:
+        text = spelling.text(cells)
+        if (
+            isinstance(spelling.notation, Labels)
+            and bare(cells, self.delimiter).is_in(gaps.AMONG_LABELS).any()
+        ):
+            words = bare(cells.filter(text.is_null()), self.delimiter).unique().sort()
+            self.guessed_gaps[cells.name] = [word for word in words if word]
+        if spelling.has_strays:
+            strays = text.filter(spelling.strays(cells, spelling.read(cells)))
+            notice(
+                f"Column {cells.name!r} holds {listing(strays.str.head(40), 3)}, unlike its other values. "
+                "Such cells are kept as typed and not learnt from. To fill them, "
+                f"list them under [columns] in the spec: {spec_line(cells.name, 'missing = [...]')}; "
+                "if it holds labels, declare its `kind`."
+            )
+
+
+def _named(names: list[str]) -> list[str]:
+    named = [name or f"column_{position}" for position, name in enumerate(names, 1)]
+    if len(set(named)) < len(named):
+        raise ImpuganError("A column has no name, and the one it would get is taken. Give it a name.")
+    return named
+
+
+def _with_ends(chunks: Iterator[pl.DataFrame]) -> Iterator[tuple[pl.DataFrame, pl.Series, bool]]:
+    """Each chunk with its blank rows marked, and whether it is the last; blank chunks join the one before."""
+    held = next(chunks)
+    held_blank = blank_rows(held)
+    for cells in chunks:
+        blank = blank_rows(cells)
+        if blank.all():
+            held, held_blank = pl.concat([held, cells]), pl.concat([held_blank, blank])
+        else:
+            yield held, held_blank, False
+            held, held_blank = cells, blank
+    yield held, held_blank, True

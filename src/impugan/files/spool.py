@@ -1,0 +1,44 @@
+"""Frames that wait on disk."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+
+class Spool:
+    """Keeps frames by key in one file that has no name, so that even a killed run leaves nothing behind.
+
+    The file is beside the output, because the system's temporary folder may be held in memory.
+    """
+
+    def __init__(self, output: str | os.PathLike[str]) -> None:
+        self._folder = None if str(output) == "-" else Path(output).resolve().parent
+        self._places: dict[int, list[tuple[int, int]]] = defaultdict(list)
+
+    def __enter__(self) -> Spool:
+        self._file = tempfile.TemporaryFile(dir=self._folder)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._file.close()
+
+    @property
+    def keys(self) -> list[int]:
+        return sorted(self._places)
+
+    def put(self, key: int, frame: pl.DataFrame) -> None:
+        start = self._file.seek(0, os.SEEK_END)
+        size = self._file.write(frame.write_ipc_stream(None, compression="lz4").getbuffer())
+        self._places[key].append((start, size))
+
+    def get(self, key: int) -> Iterator[pl.DataFrame]:
+        """The frames put under `key`, in the order they came."""
+        for start, size in self._places.get(key, ()):
+            self._file.seek(start)
+            yield pl.read_ipc_stream(self._file.read(size))

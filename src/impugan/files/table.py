@@ -1,0 +1,200 @@
+"""A table as it was read, with what is needed to write it back filled."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import polars as pl
+
+from impugan.errors import ImpuganError
+from impugan.files.messages import naming
+from impugan.files.settings import FileSpec
+from impugan.spec import Spec
+
+CHUNK_CELLS = 1_500_000
+
+
+class Codec(Protocol):
+    """Between one column's cells as the file stores them and their values."""
+
+    @property
+    def has_strays(self) -> bool: ...
+
+    def read(self, cells: pl.Series) -> pl.Series: ...
+
+    def strays(self, cells: pl.Series, values: pl.Series) -> pl.Series:
+        """Which cells are neither a value nor a gap. They are never written over."""
+
+    def write(self, values: pl.Series) -> pl.Series: ...
+
+
+@dataclass(frozen=True)
+class Typed:
+    """The codec of a format that stores values. `codes` are inclusive ranges of values that mean missing."""
+
+    codes: tuple[tuple[Any, Any], ...] = ()
+    has_strays: bool = False
+
+    def read(self, cells: pl.Series) -> pl.Series:
+        values = cells.fill_nan(None) if cells.dtype.is_float() else cells
+        for low, high in self.codes:
+            values = values.set(values.is_between(pl.lit(low), pl.lit(high)).fill_null(False), None)
+        return values
+
+    def strays(self, cells: pl.Series, values: pl.Series) -> pl.Series:
+        return pl.repeat(False, len(cells), eager=True)
+
+    def write(self, values: pl.Series) -> pl.Series:
+        return values
+
+
+@dataclass
+class Labelling:
+    """The labels that a statistics package keeps beside the data."""
+
+    columns: dict[str, str] = field(default_factory=dict)
+    values: dict[str, dict[Any, str]] = field(default_factory=dict)
+
+
+class Origin:
+    """An open file. It can be read any number of times, a chunk at a time.
+
+    `spec` and `file` are what the user declared together with what the file showed. `guessed_gaps` has the
+    words that were taken for gaps, and an empty list where such a word was kept as a label.
+    """
+
+    format: str
+
+    def __init__(self, name: str, spec: Spec, file: FileSpec) -> None:
+        self.name, self.spec, self.file = name, spec, file
+        self.codecs: dict[str, Codec] = {}
+        self.labelling = Labelling()
+        self.guessed_gaps: dict[str, list[str]] = {}
+
+    def stored(self, chunk_cells: int) -> Iterator[tuple[pl.DataFrame, pl.Series | None]]:
+        """At least one chunk of cells, each with a mask of the rows that are records, unless all are."""
+        raise NotImplementedError
+
+    def chunks(self, chunk_cells: int = CHUNK_CELLS) -> Iterator[TableFile]:
+        with naming(self.name):
+            for cells, is_record in self.stored(chunk_cells):
+                records = cells if is_record is None else cells.filter(is_record)
+                frame = pl.DataFrame([self.codecs[column.name].read(column) for column in records])
+                yield TableFile(self, frame, cells, is_record)
+
+    def whole(self) -> TableFile:
+        chunks = list(self.chunks())
+        if len(chunks) == 1:
+            return chunks[0]
+        frame, cells = (pl.concat(getattr(chunk, part) for chunk in chunks) for part in ("frame", "cells"))
+        return TableFile(self, frame, cells, pl.concat(chunk.record_mask for chunk in chunks))
+
+    def declare(self, name: str, **found: Any) -> None:
+        """Add to the spec what the file says about a column, unless the user has said otherwise."""
+        declared = self.spec.column(name)
+        if not any(getattr(declared, key) for key in found):
+            self.spec = replace(self.spec, columns={**self.spec.columns, name: replace(declared, **found)})
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Rows on their way to a file, and which of their cells are fills."""
+
+    cells: pl.DataFrame
+    filled: pl.DataFrame = field(default_factory=pl.DataFrame)
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """A file, or a chunk of one. `frame` has its values, with null for every gap."""
+
+    origin: Origin
+    frame: pl.DataFrame
+    cells: pl.DataFrame
+    is_record: pl.Series | None = None
+
+    @property
+    def name(self) -> str:
+        return self.origin.name
+
+    @property
+    def spec(self) -> Spec:
+        return self.origin.spec
+
+    @property
+    def record_mask(self) -> pl.Series:
+        return pl.repeat(True, self.cells.height, eager=True) if self.is_record is None else self.is_record
+
+    def records_only(self) -> TableFile:
+        """Without the rows that are kept as typed but aren't data, such as a row of totals."""
+        return self if self.is_record is None else TableFile(self.origin, self.frame, self._records())
+
+    def strays(self) -> pl.DataFrame:
+        """Which cells of `frame` are null without being gaps, such as a word among numbers."""
+        codecs = self.origin.codecs
+        return pl.DataFrame(
+            {
+                cells.name: codecs[cells.name].strays(cells, self.frame[cells.name])
+                for cells in self._records()
+            }
+        )
+
+    def fills(self, completion: pl.DataFrame) -> pl.DataFrame:
+        """Which cells of a completion of `frame` are fills."""
+        return pl.DataFrame(
+            {
+                stray.name: _differs(self.frame[stray.name], completion[stray.name]) & ~stray
+                for stray in self.strays()
+            }
+        )
+
+    def as_stored(self, completion: pl.DataFrame) -> Piece:
+        """The cells as the file had them, with each fill written like its column."""
+        rows, columns, masks = self.record_mask.arg_true(), [], {}
+        for cells, is_fill in zip(self.cells, self.fills(completion)):
+            positions = rows.filter(is_fill)
+            if len(positions):
+                fills = self.origin.codecs[cells.name].write(completion[cells.name].filter(is_fill))
+                cells = _with_fills(cells, positions, fills)
+            columns.append(cells)
+            masks[cells.name] = pl.repeat(False, len(cells), eager=True).scatter(positions, True)
+        return Piece(pl.DataFrame(columns), pl.DataFrame(masks))
+
+    def as_values(self, completion: pl.DataFrame) -> Piece:
+        """The completion for another format. A column with a stray word goes as text, to keep the word."""
+        columns = []
+        for cells, stray in zip(self._records(), self.strays()):
+            codec, values = self.origin.codecs[cells.name], completion[cells.name]
+            if codec.has_strays:
+                values = cells.str.strip_chars(' "').zip_with(stray, values.cast(pl.String))
+            elif stray.any():
+                raise ImpuganError(
+                    f"Column {cells.name!r} holds {cells.filter(stray)[0]!r}, "
+                    "which another format can't store among its other values. Correct it, "
+                    "or list it under `missing` in the spec."
+                )
+            columns.append(values)
+        return Piece(pl.DataFrame(columns), self.fills(completion))
+
+    def _records(self) -> pl.DataFrame:
+        return self.cells if self.is_record is None else self.cells.filter(self.is_record)
+
+
+def _differs(before: pl.Series, after: pl.Series) -> pl.Series:
+    if before.dtype.is_nested() or before.dtype == pl.Null:
+        return before.is_null() & after.is_not_null()
+    if before.dtype != after.dtype and not (before.dtype.is_numeric() and after.dtype.is_numeric()):
+        before = before.cast(after.dtype, strict=False)
+    return before.ne_missing(after) & after.is_not_null()
+
+
+def _with_fills(cells: pl.Series, positions: pl.Series, fills: pl.Series) -> pl.Series:
+    stacked = pl.concat([cells.to_frame(), fills.to_frame(cells.name)], how="vertical_relaxed").to_series()
+    order = pl.int_range(len(cells), eager=True)
+    return stacked.gather(order.scatter(positions, pl.int_range(len(cells), len(stacked), eager=True)))
+
+
+def rows_per_chunk(columns: Mapping[str, Any], chunk_cells: int) -> int:
+    return max(1, chunk_cells // max(1, len(columns)))

@@ -1,0 +1,167 @@
+"""Writes filled tables and new ones, in the format that the output's name asks for."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from impugan.atomic import replacing
+from impugan.errors import ImpuganError, listing, notice
+from impugan.files import packing
+from impugan.files.formats import load
+from impugan.files.spool import Spool
+from impugan.files.table import Origin, Piece, TableFile
+
+PathName = str | os.PathLike[str]
+_TEXT = ("", ".csv", ".tsv", ".tab", ".psv", ".txt", ".data", ".dat")
+_WRITTEN = dict.fromkeys(_TEXT, "csv") | dict.fromkeys((".parquet", ".pq", ".parq"), "parquet")
+_WRITTEN |= {".xlsx": "excel", ".sav": "sav", ".zsav": "sav", ".dta": "dta"}
+
+
+def check_output(path: PathName, *inputs: PathName | None, table: bool = True) -> None:
+    """Raise now if `path` can't be written, so that no time is spent on training first."""
+    if str(path) == "-":
+        if not table:
+            raise ImpuganError("Only a table can go to standard output. Give the name of a file.")
+        return
+    for source in (Path(each).resolve() for each in inputs if each is not None and str(each) != "-"):
+        if Path(path).resolve().is_relative_to(source):
+            raise ImpuganError(f"Can't write {path}: that would change an input. Choose another name.")
+    if table and _format(path) != "csv":
+        _try_writing(pl.DataFrame({"a": [1.0]}), path)
+    with suppress(_Rehearsed), replacing(path):
+        raise _Rehearsed
+
+
+class _Rehearsed(Exception):
+    """Leaves `replacing` before it replaces anything."""
+
+
+def check_fits(frame: pl.DataFrame, path: PathName, rows: int) -> None:
+    """Raise now if the output's format can't hold this many rows like those of `frame`."""
+    nested = [name for name, dtype in frame.schema.items() if dtype.is_nested() or dtype == pl.Binary]
+    if nested and _format(path) != "parquet":
+        raise ImpuganError(f"Can't write {path}: only Parquet can hold the cells of {listing(nested)}.")
+    if _format(path) == "excel":
+        load(str(path)).check_size(rows, frame.width)
+    elif _format(path) in ("sav", "dta"):
+        _try_writing(frame.head(1), path)
+
+
+def check_stackable(origin: Origin) -> None:
+    if taken := [name for name in (".imp", ".id") if name in origin.codecs]:
+        raise ImpuganError(
+            f"{origin.name} already has a column {listing(taken)}. Rename it, or leave out -m."
+        )
+
+
+def _try_writing(frame: pl.DataFrame, path: PathName) -> None:
+    with tempfile.TemporaryDirectory() as folder, open(Path(folder, "trial"), "wb") as stream:
+        load(str(path)).write([Piece(frame)], stream, str(path), None, False)
+
+
+def write_table(
+    frame: pl.DataFrame, path: PathName, filled: pl.DataFrame | None = None, like: TableFile | None = None
+) -> None:
+    """Write a new table. `filled` marks cells to tint; `like` lends its dialect and labels."""
+    write_pieces(
+        [Piece(frame) if filled is None else Piece(frame, filled)], path, like.origin if like else None
+    )
+
+
+def write_filled(table: TableFile, filled: pl.DataFrame | Sequence[pl.DataFrame], path: PathName) -> None:
+    """Write one completion of `table.frame`, or the original and several stacked with `.imp` and `.id`."""
+    is_long = not isinstance(filled, pl.DataFrame)
+    completions = [filled] if isinstance(filled, pl.DataFrame) else list(filled)
+    write_completions(table.origin, [(table, completions)], path, stacked=is_long)
+
+
+def write_completions(
+    origin: Origin,
+    chunks: Iterable[tuple[TableFile, Sequence[pl.DataFrame]]],
+    path: PathName,
+    *,
+    stacked: bool,
+) -> None:
+    """Write a file chunk by chunk. In the input's own format, observed cells go out as they came in."""
+    if stacked:
+        check_stackable(origin)
+    as_stored = origin.format == _format(path)
+    if origin.format == "excel":
+        as_stored = as_stored and not stacked and getattr(origin, "is_editable", False)
+    if (origin.labelling.columns or origin.labelling.values) and _format(path) not in ("sav", "dta"):
+        notice(
+            f"{path} can't hold the variable and value labels, and gets the codes. .sav and .dta keep them."
+        )
+    render = TableFile.as_stored if as_stored else TableFile.as_values
+    pieces = (
+        _stacked(chunks, render, path) if stacked else (render(chunk, filled) for chunk, [filled] in chunks)
+    )
+    write_pieces(pieces, path, origin, as_stored=as_stored)
+
+
+def write_pieces(
+    pieces: Iterable[Piece], path: PathName, origin: Origin | None = None, *, as_stored: bool = False
+) -> None:
+    _format(path)
+    with _opened(path) as stream:
+        load(str(path)).write(pieces, stream, str(path), origin, as_stored)
+
+
+def _stacked(
+    chunks: Iterable[tuple[TableFile, Sequence[pl.DataFrame]]],
+    render: Callable[[TableFile, pl.DataFrame], Piece],
+    path: PathName,
+) -> Iterator[Piece]:
+    """The original, then each completion in turn. Pieces wait on disk until their completion's turn comes."""
+    with Spool(path) as cells, Spool(path) as masks:
+        start = 1
+        for chunk, completions in chunks:
+            ids = pl.int_range(start, start + chunk.frame.height, eager=True)
+            for number, completion in enumerate([chunk.frame, *completions]):
+                piece = render(chunk.records_only(), completion)
+                cells.put(number, pl.DataFrame({".imp": ids * 0 + number, ".id": ids}).hstack(piece.cells))
+                masks.put(number, piece.filled)
+            start += chunk.frame.height
+        for number in cells.keys:
+            yield from map(Piece, cells.get(number), masks.get(number))
+
+
+def _format(path: PathName) -> str:
+    suffix = packing.table_suffix(str(path))
+    is_packed = Path(path).suffix.lower() in packing.MAGIC
+    if suffix not in _WRITTEN or (is_packed and suffix not in _TEXT):
+        raise ImpuganError(
+            f"Can't write {path}: its ending names no format that can be written. "
+            "Use .csv or .tsv (with .gz, .bz2, .xz, .zst or .zip if you like), .parquet, .xlsx, .sav or .dta."
+        )
+    return _WRITTEN[suffix]
+
+
+@contextmanager
+def _opened(path: PathName) -> Iterator[IO[bytes]]:
+    if str(path) == "-":
+        yield io.BufferedWriter(_StandardOutput())
+        return
+    with replacing(path) as temporary, temporary.open("wb") as stream:
+        yield stream
+
+
+class _StandardOutput(io.RawIOBase):
+    """Standard output, which stays open when the writer closes its stream."""
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        size = sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+        return size
