@@ -90,10 +90,9 @@ class Delimited(Grid):
                 "Check that the file wasn't cut short and that no cell is left out in mid-row."
             )
 
-    def header_cells(self) -> dict[str, str | None]:
-        """Each column's name as typed; `None` where the header has no cell for it."""
-        absent: list[str | None] = [None] * (self._width - len(self._header))
-        return dict(zip(self.all_names, absent + self._header))
+    def header_cells(self) -> dict[str, str]:
+        """Each column's name as typed."""
+        return dict(zip(self.all_names, [""] * self.layout.has_row_names + self._header))
 
     def body(self, chunk_cells: int) -> Iterator[pl.DataFrame]:
         is_empty = True
@@ -249,7 +248,7 @@ def _with_row_names(layout: Layout, head: list[list[str]]) -> Layout:
     width = len(head[layout.header - 1])
     below = [row for row in head[layout.header :] if any(row)]
     if below and all(len(row) == width + 1 and re.match(QUOTED, row[0]) and row[-1] for row in below):
-        return replace(layout, names=["", *layout.names[:width]])
+        return replace(layout, names=["", *layout.names[:width]], has_row_names=True)
     if any("".join(row[width:]).strip() for row in below):
         return replace(layout, names=layout.names[:width])
     return replace(layout, names=layout.names[: max([width, *map(len, below)])])
@@ -292,9 +291,7 @@ def _stored_lines(cells: pl.DataFrame, dialect: Dialect, source: Delimited, *, w
     cells = cells.cast(pl.String)
     if with_header and (source.layout.header or cells.width > len(source.codecs)):
         typed = source.header_cells()
-        cells = pl.concat([pl.DataFrame({name: [typed.get(name) or name] for name in cells.columns}), cells])
-        unnamed = [name for name in cells.columns if typed.get(name) == ""]
-        cells = cells.with_columns(cells[name].scatter(0, None) for name in unnamed)
+        cells = pl.concat([pl.DataFrame({name: [typed.get(name, name)] for name in cells.columns}), cells])
     if dialect.delimiter != source.delimiter:
         cells = pl.DataFrame(
             [

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from impugan.errors import ImpuganError, listing, notice
+from impugan.errors import listing, notice
 from impugan.files import gaps, limits
 from impugan.files.evidence import Evidence
 from impugan.files.guessing import Guesser, spec_line
@@ -28,8 +28,9 @@ class Grid(Origin):
 
     def survey(self, layout: Layout, schema: Schema | None) -> None:
         """Read the whole grid once, to settle which rows and columns are data and how cells are written."""
-        limits.check_columns(len(layout.names))
-        self.layout, self.all_names = layout, _named(layout.names)
+        self.layout = layout
+        self.all_names = [name or f"column_{position}" for position, name in enumerate(layout.names, 1)]
+        limits.check_names(self.all_names)
         evidence = {name: Evidence(name) for name in self.all_names}
         self._rows, self._aside, blanks = 0, [0] * layout.has_units, []
         for cells, blank, is_last in _with_ends(self.body(CHUNK_CELLS)):
@@ -105,7 +106,7 @@ class Grid(Origin):
             and bare(cells, self.delimiter).is_in(gaps.AMONG_LABELS).any()
         ):
             words = bare(cells.filter(text.is_null()), self.delimiter).unique().sort()
-            self.guessed_gaps[cells.name] = [word for word in words if word]
+            self.guessed_gaps[cells.name] = [word for word in words if word and word not in text]
         if spelling.has_strays:
             strays = text.filter(spelling.strays(cells, spelling.read(cells)))
             notice(
@@ -114,13 +115,6 @@ class Grid(Origin):
                 f"list them under [columns] in the spec: {spec_line(cells.name, 'missing = [...]')}; "
                 "if it holds labels, declare its `kind`."
             )
-
-
-def _named(names: list[str]) -> list[str]:
-    named = [name or f"column_{position}" for position, name in enumerate(names, 1)]
-    if len(set(named)) < len(named):
-        raise ImpuganError("A column has no name, and the one it would get is taken. Give it a name.")
-    return named
 
 
 def _with_ends(chunks: Iterator[pl.DataFrame]) -> Iterator[tuple[pl.DataFrame, pl.Series, bool]]:

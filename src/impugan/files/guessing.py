@@ -179,8 +179,10 @@ class Guesser:
         is_quoted = column.cells.str.contains(QUOTED)
         # R quotes every label and no gap, which settles it.
         needlessly = column.text.filter(others).str.contains('^[^,;\t|"\n]*$').any()
-        if needlessly and is_quoted.filter(others).all() and not (suspect & is_quoted).any():
-            return suspect
+        if needlessly and is_quoted.filter(others).all():
+            unquoted = suspect & ~is_quoted
+            if unquoted.any() or "NA" in self._among_numbers:
+                return unquoted
         words = column.text.filter(suspect).unique().sort()
         return column.text.is_in([word for word in words if self._is_gap(word, column, others)])
 

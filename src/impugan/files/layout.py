@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -27,6 +26,7 @@ class Layout:
     header: int
     names: list[str]
     has_units: bool = False
+    has_row_names: bool = False
 
 
 def find_layout(head: list[Row], header: int | None) -> Layout:
@@ -42,11 +42,6 @@ def find_layout(head: list[Row], header: int | None) -> Layout:
             f"`header` under [file] is {header}, but must be within the first {len(head)} rows."
         )
     names = head[header - 1] if header else [""] * width
-    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise ImpuganError(
-            f"More than one column is named {listing(repeated)}. Give each its own name; if row {header} "
-            "isn't the header, set `header` under [file] in the spec."
-        )
     return Layout(header, names, has_units=header > 0 and _is_units(head[header:]))
 
 

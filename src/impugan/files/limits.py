@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import polars as pl
 
-from impugan.errors import ImpuganError
+from impugan.errors import ImpuganError, listing
 
 COLUMNS = 10_000
 CELL_BYTES = 1_000_000
@@ -22,6 +24,15 @@ def check_columns(count: int) -> None:
             f"It has {count:,} columns or more, and the limit is {COLUMNS:,}. "
             "Keep the columns you need; if rows and columns are swapped, transpose the table."
         )
+
+
+def check_names(names: list[str]) -> None:
+    check_columns(len(names))
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ImpuganError(f"More than one column is named {listing(repeated)}. Give each its own name.")
+    # Polars takes such a name for a pattern that selects other columns.
+    if patterns := [name for name in names if name == "*" or (name[:1], name[-1:]) == ("^", "$")]:
+        raise ImpuganError(f"A column can't be named {listing(patterns)}. Give it another name.")
 
 
 def check_cells(cells: pl.DataFrame) -> None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from impugan.errors import ImpuganError, listing
+from impugan.errors import ImpuganError
 from impugan.files import limits
 from impugan.files.messages import unreadable
 from impugan.files.settings import FileSpec
@@ -77,12 +77,9 @@ class Parquet(Origin):
 
 def _checked_schema(part: Path) -> pa.Schema:
     with pq.ParquetFile(part) as file:
-        names, groups = file.schema_arrow.names, map(file.metadata.row_group, range(file.num_row_groups))
-        limits.check_columns(len(names))
+        limits.check_names(file.schema_arrow.names)
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
         limits.check_unpacked(sum(group.total_byte_size for group in groups), part.stat().st_size)
-        if len(set(names)) < len(names):
-            repeated = listing({name for name in names if names.count(name) > 1})
-            raise ImpuganError(f"More than one column is named {repeated}. Give each its own name.")
         return file.schema_arrow
 
 
