@@ -39,7 +39,7 @@ def to_polars(table: Any) -> pl.DataFrame:
                 f"Expected a pandas, Polars or Arrow table or a 2-D array, not {type(table).__name__}."
             )
         table = pd.DataFrame(np.asarray(table))
-    names = [str(label) for label in labels(table)]
+    names = [str(name) for name in labels(table)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ImpuganError(f"More than one column is named {listing(repeated)}. Give each its own name.")
     if library(table) == "pandas":
@@ -65,16 +65,17 @@ def _from_pandas(column: pd.Series) -> pl.Series:
         series = pl.Series(pa.array(cells, from_pandas=True))
     except (pa.ArrowException, OverflowError, TypeError):
         cells = column.to_numpy(object, na_value=None)
-        series = pl.Series([None if cell is None else _label(cell) for cell in cells], dtype=pl.String)
+        series = pl.Series([None if cell is None else label(cell) for cell in cells], dtype=pl.String)
     return series.fill_nan(None) if series.dtype.is_float() else series
 
 
-def _label(cell: Any) -> str:
+def label(cell: Any) -> str:
+    """The text that a pandas category or object is known by."""
     return text_of(cell) if isinstance(cell, bool | np.bool_ | float) else str(cell)
 
 
 def _category_labels(dtype: pd.CategoricalDtype) -> list[str]:
-    return [_label(category) for category in dtype.categories.tolist()]
+    return [label(category) for category in dtype.categories.tolist()]
 
 
 def like(frame: pl.DataFrame, table: Any) -> Any:

@@ -91,6 +91,15 @@ class Scale:
         values = np.clip(values, self.minimum, self.maximum)
         return self.score_below(values - self.step / 2), self.score_above(values + self.step / 2)
 
+    def score_range(self, allowed: Allowed) -> tuple[np.ndarray, np.ndarray]:
+        """The scores whose values round into each allowed range."""
+        low = self._round(allowed.low, np.ceil) - self.step / 2
+        high = self._round(allowed.high, np.floor) + self.step / 2
+        return (
+            np.where(low <= self.minimum, -np.inf, self.score_below(low)),
+            np.where(high >= self.maximum, np.inf, self.score_above(high)),
+        )
+
     def score(self, values: np.ndarray) -> np.ndarray:
         """One normal score for each value: that of its middle rank."""
         return np.interp(values, self.knots[::2], self._middle_scores)

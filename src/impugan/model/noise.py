@@ -20,3 +20,10 @@ def uniform(seeds: np.ndarray, stream: int, count: int) -> np.ndarray:
     """`count` numbers strictly between 0 and 1 for each seed. Streams are independent."""
     bits = mix(mix(seeds, stream)[:, None], np.arange(count))
     return ((bits >> np.uint64(12)).astype(np.float64) + 0.5) / 2.0**52
+
+
+def row_seeds(seed: int, identities: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Identity alone would give every one-row request the same draw, and values alone twin rows."""
+    bits = np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
+    cells = mix(mix(bits, 0), np.arange(values.shape[1]))
+    return mix(mix(mix(cells.sum(axis=1), seed), identities), 0)

@@ -1,0 +1,80 @@
+"""Several completed copies of one table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from impugan import frames
+from impugan.errors import ImpuganError
+
+
+class Completions(Sequence[Any]):
+    """A sequence of completed tables, of the same kind as `original`.
+
+    `unfilled` maps each column that still has gaps to the reason.
+    """
+
+    def __init__(self, original: Any, tables: Sequence[Any], unfilled: Mapping[str, str] | None = None) -> None:
+        self.original = original
+        self.unfilled = dict(unfilled or {})
+        self._tables = list(tables)
+
+    def __len__(self) -> int:
+        return len(self._tables)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Completions(self.original, self._tables[index], self.unfilled)
+        return self._tables[index]
+
+    @cached_property
+    def _filled(self) -> pl.DataFrame:
+        before = frames.to_polars(self.original)
+        filled = {name: np.zeros(before.height, dtype=bool) for name in before.columns}
+        for table in self._tables:
+            for series in frames.to_polars(table):
+                earlier = before[series.name].cast(series.dtype, strict=False)
+                filled[series.name] |= (series.is_not_null() & series.ne_missing(earlier)).to_numpy()
+        return pl.DataFrame(filled)
+
+    @property
+    def mask(self) -> Any:
+        """A table like the original that is true in the cells filled in any completion."""
+        if isinstance(self.original, pd.DataFrame):
+            cells = self._filled.to_numpy().reshape(self.original.shape)
+            return pd.DataFrame(cells, self.original.index, self.original.columns, dtype=bool)
+        return frames.like(self._filled, self.original)
+
+    def long(self) -> Any:
+        """The original as `.imp` 0 and the completions below it, with each row's number as `.id`."""
+        if {".imp", ".id"} & set(self._filled.columns):
+            raise ImpuganError("The table already has a column named .imp or .id. Rename it.")
+        tables, rows = [self.original, *self._tables], self._filled.height
+        numbers = {
+            ".imp": np.repeat(np.arange(len(tables)), rows),
+            ".id": np.tile(np.arange(1, rows + 1), len(tables)),
+        }
+        if isinstance(self.original, pd.DataFrame):
+            return pd.concat([pd.DataFrame(numbers), pd.concat(tables, ignore_index=True)], axis=1)
+        stacked = pl.concat([frames.to_polars(table) for table in tables], how="vertical_relaxed")
+        return frames.like(pl.DataFrame(numbers).hstack(stacked), self.original)
+
+    def __repr__(self) -> str:
+        rows, columns = self._filled.shape
+        cells = sum(int(series.sum()) for series in self._filled)
+        return f"<{len(self)} completions of {rows:,} rows and {columns:,} columns; {cells:,} cells filled>"
+
+    def _repr_html_(self) -> str:
+        counts = pd.DataFrame(
+            [(series.name, series.sum(), self.unfilled.get(series.name, "")) for series in self._filled],
+            columns=["column", "cells filled", "left with gaps because"],
+        )
+        counts = counts[(counts["cells filled"] > 0) | (counts["left with gaps because"] != "")]
+        return f"<p>{escape(repr(self)[1:-1])}</p>{counts.to_html(index=False, max_rows=40)}"

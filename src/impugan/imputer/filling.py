@@ -1,0 +1,107 @@
+"""Fill the gaps of one table with a fitted model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from impugan import frames
+from impugan.encoding.conditions import known_ranges
+from impugan.encoding.matrix import encode, identities
+from impugan.encoding.timeline import Timeline
+from impugan.errors import ImpuganError, listing, notice
+from impugan.imputer.fitted import Fitted, complete, row_names
+from impugan.model import noise
+from impugan.schema.labels import as_text
+
+
+class Filling:
+    """A table lined up with a model by column name, ready to be completed any number of times."""
+
+    def __init__(
+        self,
+        fitted: Fitted,
+        table: Any,
+        seed: int,
+        within: Mapping[str, pl.Series] | None = None,
+        first_row: int | np.ndarray = 0,
+    ) -> None:
+        self.fitted, self.table = fitted, table
+        self.frame = frame = frames.to_polars(table)
+        schema, names = fitted.schema, set(frame.columns)
+        if frames.library(table) == "numpy":
+            self.frame = frame = frame.rename(dict(zip(frame.columns, schema.names)))
+            names = set(schema.names)
+        if schema.names and not names & set(schema.names):
+            raise ImpuganError(
+                f"The table has none of the model's columns ({listing(schema.names)}); "
+                f"it has {listing(frame.columns)}. Rename them, or fit a model to this table."
+            )
+        values = encode(schema, frame)
+        self.gaps = {
+            position: np.flatnonzero(column.gaps(frame[column.name]))
+            for position, (column, is_open) in enumerate(zip(schema.modelled, np.isnan(values).any(axis=0)))
+            if is_open and column.name in names
+        }
+        self.rows = fitted.rows(
+            values,
+            known_ranges(schema, frame, within or {}),
+            noise.row_seeds(seed, identities(frame, fitted.spec.key, first_row), values),
+            Timeline.of(schema, fitted.spec, frame),
+        )
+        self.unfilled = self._carried_with_gaps()
+
+    def completed(self, number: int | None, report: bool = False) -> Any:
+        """Completion `number`, or the best guesses if that is None."""
+        values = complete(self.fitted.generator, self.rows, number)
+        fills = {}
+        for position, rows in self.gaps.items():
+            column, cells = self.fitted.schema.modelled[position], values[rows, position]
+            empty = np.isnan(cells)
+            if empty.any():
+                is_optional = position in self.fitted.constraints.optional
+                self.unfilled[column.name] = (
+                    "it doesn't apply to some rows" if is_optional else "no value meets the rules in some rows"
+                )
+            if not empty.all():
+                dtype = self.fitted.template.dtype(self.frame[column.name])
+                fills[column.name] = rows[~empty], column.decode(cells[~empty], dtype)
+        if report:
+            self._report(values)
+        return frames.patch(self.table, self.frame, fills)
+
+    def _carried_with_gaps(self) -> dict[str, str]:
+        known = {column.name: column for column in self.fitted.schema.columns}
+        reasons = {}
+        for series in self.frame:
+            column = known.get(series.name)
+            if column is None and series.has_nulls():
+                reasons[series.name] = "the model wasn't fitted on it"
+            elif column and column.reason and column.gaps(series).any():
+                reasons[series.name] = column.reason
+        return reasons
+
+    def _report(self, filled: np.ndarray) -> None:
+        schema, frame, values = self.fitted.schema, self.frame, self.rows.values
+        names = set(frame.columns)
+        needed = [column.name for column in schema.modelled] + list(self.fitted.spec.key)
+        if absent := [name for name in dict.fromkeys(needed) if name not in names]:
+            notice(f"The table lacks {listing(absent)}, which the model was fitted on. They count as unknown.")
+        if extra := [name for name in frame.columns if name not in schema.names]:
+            notice(f"The model wasn't fitted on {listing(extra)}. They are carried through as they are.")
+        for name, reason in self._carried_with_gaps().items():
+            if name not in extra:
+                notice(f"Column {name!r} keeps its gaps: {reason}.")
+        for position, rows in self.gaps.items():
+            column, unread = schema.modelled[position], np.isnan(values[:, position])
+            unread[rows] = False
+            if column.levels is not None and unread.any():
+                labels = as_text(frame[column.name].filter(unread)).unique(maintain_order=True)
+                notice(
+                    f"Column {column.name!r} has levels not seen in fitting: {listing(labels, 5)}. "
+                    "They are kept, and count as unknown when the rest of their rows is filled."
+                )
+        self.fitted.constraints.check(values, filled, row_names(frame, self.fitted.spec))

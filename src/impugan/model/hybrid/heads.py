@@ -1,0 +1,116 @@
+"""What the network's outputs mean: one softmax over a column's atoms and its normal components."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from impugan.encoding.margins import Levels
+from impugan.model.hybrid.layout import Layout, Slot
+from impugan.model.hybrid.network import Network, X
+
+LOGIT_LIMIT = 25.0
+_LOG_SCALE_LIMITS = (-9.0, 1.0)
+# sigmoid(a x + b x^3) is within 0.0002 of the normal distribution function, and much cheaper.
+_LINEAR, _CUBIC = 1.5976, 0.070566
+
+
+def starting_logits(slot: Slot) -> np.ndarray:
+    """Log-shares of the atoms, so that an untrained network draws from the margin."""
+    if isinstance(slot.margin, Levels):
+        return np.log(slot.margin.shares)
+    from scipy.special import ndtr
+
+    low, width = slot.interval(slot.atoms).T
+    return np.log(ndtr(low + width) - ndtr(low) + 1e-6) - (slot.curve is not None) * X.get("atom0", 1.0)
+
+
+def components(outputs: torch.Tensor, hints: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Logits, centres and log-scales from a curve's outputs.
+
+    The first hint is a guess at the cell's score that the centres start from. The network decides
+    how much of each hint to add to that.
+    """
+    count = (outputs.shape[-1] - hints.shape[-1]) // 3
+    logits, centres, log_scales, gates = outputs.split([count, count, count, hints.shape[-1]], dim=-1)
+    offset = hints[..., :1] + (gates * hints).sum(-1, keepdim=True) * X.get("gate", 0.3)
+    spacing = torch.linspace(-0.5, 0.5, count, device=outputs.device) * (count > 1)
+    log_scales = (log_scales * X.get("ls", 1.0) - 0.4).clamp(*_LOG_SCALE_LIMITS)
+    if X.get("rel", 1):
+        centres = centres * X.get("cs", 0.5) + spacing * log_scales.detach().exp() * 2
+    else:
+        centres = centres * X.get("cs", 0.5) + spacing
+    return logits.clamp(-LOGIT_LIMIT, LOGIT_LIMIT), offset + centres, log_scales
+
+
+def log_mass(centres: torch.Tensor, log_scales: torch.Tensor, interval: torch.Tensor) -> torch.Tensor:
+    """The log-probability that each component gives to an interval of scores."""
+    precision = torch.exp(-log_scales)
+    low, width = (interval[..., :1] - centres) * precision, interval[..., 1:] * precision
+    high = low + width
+    rise = width * (_LINEAR + _CUBIC * (low * low + low * high + high * high))
+    below = functional.logsigmoid(high * (_LINEAR + _CUBIC * high * high))
+    above = functional.logsigmoid(-low * (_LINEAR + _CUBIC * low * low))
+    return below + above + torch.log(-torch.expm1(-rise))
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Cells to score: each one's place among the choices (-1 if it is no atom), and its interval."""
+
+    atoms: torch.Tensor
+    intervals: torch.Tensor
+
+    @classmethod
+    def of(cls, layout: Layout, values: np.ndarray, device: torch.device) -> Targets:
+        atoms = np.empty(values.shape, dtype=np.int64)
+        intervals = np.empty((len(values), len(layout.curves), 2), dtype=np.float32)
+        for column, slot in enumerate(layout.slots):
+            positions = slot.atom_positions(values[:, column])
+            atoms[:, column] = np.where(positions < 0, -1, positions + slot.choices.start)
+            if slot.curve is not None:
+                intervals[:, slot.curve] = slot.interval(values[:, column])
+        return cls(torch.from_numpy(atoms).to(device), torch.from_numpy(intervals).to(device))
+
+    def __getitem__(self, rows: torch.Tensor | slice) -> Targets:
+        return Targets(self.atoms[rows], self.intervals[rows])
+
+
+class Likelihood:
+    """Scores every column of a batch at once."""
+
+    def __init__(self, layout: Layout, device: torch.device) -> None:
+        self.owners = torch.from_numpy(layout.choice_owners).to(device)
+        self.curves = torch.tensor(layout.curves, dtype=torch.int64, device=device)
+
+    def __call__(
+        self, network: Network, hidden: torch.Tensor, hints: torch.Tensor, targets: Targets, scored: torch.Tensor
+    ) -> torch.Tensor:
+        """Log-probabilities, members by rows by columns. Those that aren't `scored` mean nothing."""
+        members, rows, columns = len(hidden), *scored.shape
+        weights = network.weights
+        logits = torch.baddbmm(weights["choices_bias"].mT, weights["choices"].mT, hidden.mT)
+        odds = functional.hardtanh(logits, -LOGIT_LIMIT, LOGIT_LIMIT).exp()
+        total = odds.new_zeros(members, columns, rows).index_add(1, self.owners, odds).mT
+        chance = torch.zeros_like(total)
+        if len(self.owners):
+            places = targets.atoms.T.clamp(min=0).expand(members, -1, -1)
+            chance = odds.gather(1, places).mT * (targets.atoms >= 0)
+        chance, total = chance.reshape(members, -1), total.reshape(members, -1)
+        if len(self.curves):
+            cells = self._curve_cells(scored)
+            outputs = network.layer("curves", hidden).view(members, rows * len(self.curves), -1)
+            logits, centres, log_scales = components(outputs.index_select(1, cells), hints.flatten(0, 1)[cells])
+            mass = log_mass(centres, log_scales, targets.intervals.flatten(0, 1)[cells])
+            places = cells // len(self.curves) * columns + self.curves[cells % len(self.curves)]
+            chance = chance.index_add(1, places, (logits + mass).clamp(min=-60).exp().sum(-1))
+            total = total.index_add(1, places, logits.exp().sum(-1))
+        return (torch.log(chance + 1e-25) - torch.log(total + 1e-25)).view(members, rows, columns)
+
+    def _curve_cells(self, scored: torch.Tensor) -> torch.Tensor:
+        """Picking out the scored cells saves work on a CPU, but would make a GPU wait."""
+        wanted = scored[:, self.curves].flatten()
+        return torch.arange(len(wanted), device=wanted.device) if wanted.is_cuda else wanted.nonzero()[:, 0]

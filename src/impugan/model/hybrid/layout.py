@@ -1,0 +1,116 @@
+"""Where each column stands among the network's inputs and outputs, and what it puts there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from impugan.encoding.margins import Levels, Margin, Scale
+
+_CLIP = 5.0
+_NARROWEST = 2e-4
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One column. Its atoms are its levels, or a number's common values; `curve` counts the
+    columns that can also take a value between atoms, and `ordered` those with a normal score."""
+
+    margin: Margin
+    atoms: np.ndarray
+    bins: int
+    inputs: slice
+    choices: slice
+    curve: int | None
+    ordered: int | None
+
+    def atom_positions(self, values: np.ndarray) -> np.ndarray:
+        """Which atom each value is, or -1."""
+        if not len(self.atoms):
+            return np.full(len(values), -1)
+        nearest = np.searchsorted(self.atoms, values).clip(max=len(self.atoms) - 1)
+        return np.where(self.atoms[nearest] == values, nearest, -1)
+
+    def scores(self, values: np.ndarray) -> np.ndarray:
+        """Normal scores, and 0 for gaps."""
+        if isinstance(self.margin, Scale):
+            return np.nan_to_num(self.margin.score(values))
+        middles = ndtri(np.cumsum(self.margin.shares) - self.margin.shares / 2)
+        return np.append(middles, 0.0)[self.atom_positions(values)]
+
+    def features(self, values: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """What the network is told about each cell. A gap is all zeros."""
+        features = np.zeros((len(values), self.inputs.stop - self.inputs.start), dtype=np.float32)
+        atoms = self.atom_positions(values)
+        cells = np.flatnonzero(atoms >= 0)
+        features[cells, atoms[cells]] = 1
+        if isinstance(self.margin, Scale) and self.curve is not None:
+            known = ~np.isnan(values)
+            rest = features[:, len(self.atoms) :]
+            rest[:, 0] = known
+            rest[:, 1] = scores.clip(-_CLIP, _CLIP)
+            rest[:, 2] = np.nan_to_num((values - self.margin.mean) / self.margin.spread).clip(-_CLIP, _CLIP)
+            cells = np.flatnonzero(known)
+            place = ndtr(scores[cells]) * self.bins
+            left = place.astype(int).clip(max=self.bins - 1)
+            rest[cells, 3 + left] = 1 - (place - left)
+            rest[cells, 4 + left] = place - left
+        return features
+
+    def interval(self, values: np.ndarray) -> np.ndarray:
+        """The scores that each value stands for, as its lower end and its width."""
+        assert isinstance(self.margin, Scale)
+        low, high = self.margin.interval(np.nan_to_num(values, nan=self.margin.mean))
+        padding = np.maximum(_NARROWEST - (high - low), 0)
+        return np.column_stack([low - padding / 2, high - low + padding])
+
+
+class Layout:
+    def __init__(self, margins: Sequence[Margin], bins: int) -> None:
+        self.slots: list[Slot] = []
+        self.inputs = self.choices = 0
+        self.curves: list[int] = []
+        self.ordered: list[int] = []
+        for column, margin in enumerate(margins):
+            if isinstance(margin, Levels):
+                atoms, is_curve = np.arange(margin.size, dtype=float), False
+                is_ordered, own_bins = margin.ordered or margin.size == 2, 0
+            else:
+                atoms, is_ordered = margin.atoms, True
+                is_curve = len(atoms) < margin.distinct or margin.distinct > 2
+                own_bins = 1 if len(atoms) == margin.distinct else min(bins, margin.distinct)
+            width = len(atoms) + (4 + own_bins) * is_curve
+            self.slots.append(
+                Slot(
+                    margin,
+                    atoms,
+                    own_bins,
+                    slice(self.inputs, self.inputs + width),
+                    slice(self.choices, self.choices + len(atoms)),
+                    len(self.curves) if is_curve else None,
+                    len(self.ordered) if is_ordered else None,
+                )
+            )
+            self.inputs += width
+            self.choices += len(atoms)
+            self.curves += [column] * is_curve
+            self.ordered += [column] * is_ordered
+        self.input_owners = self._owners([slot.inputs for slot in self.slots])
+        self.choice_owners = self._owners([slot.choices for slot in self.slots])
+
+    @staticmethod
+    def _owners(spans: list[slice]) -> np.ndarray:
+        return np.repeat(np.arange(len(spans)), [span.stop - span.start for span in spans])
+
+    def encode(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The features of every column, and the normal scores of every column."""
+        features = np.empty((len(values), self.inputs), dtype=np.float32)
+        scores = np.empty(values.shape)
+        for column, slot in enumerate(self.slots):
+            cells = np.ascontiguousarray(values[:, column])
+            scores[:, column] = own = slot.scores(cells)
+            features[:, slot.inputs] = slot.features(cells, own)
+        return features, scores

@@ -1,0 +1,73 @@
+"""Residual networks whose members are computed together, as one batched product."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch.nn import functional
+
+from impugan.model.hybrid.layout import Layout
+from impugan.model.hybrid.recipe import Recipe
+
+X = {}
+
+
+@dataclass(frozen=True)
+class Network:
+    """Named weights, each with the members along its first axis."""
+
+    weights: dict[str, torch.Tensor]
+
+    @classmethod
+    def start(
+        cls, layout: Layout, inputs: int, hints: int, recipe: Recipe, generator: torch.Generator
+    ) -> Network:
+        members, width, device = recipe.members, recipe.width, generator.device
+
+        def random(rows: int, columns: int, spread: float) -> torch.Tensor:
+            return spread * torch.randn(members, rows, columns, generator=generator, device=device)
+
+        curves = len(layout.curves) * (3 * recipe.components + hints)
+        weights = {"input": random(inputs, width, X.get("init", 0.5) * len(layout.slots) ** -0.5)}
+        weights["input_bias"] = random(1, width, 0.3)
+        inner = int(width * X.get("inner", 1))
+        for block in range(recipe.blocks):
+            weights[f"up{block}"] = random(width, 2 * inner, width**-0.5)
+            weights[f"up{block}_bias"] = random(1, 2 * inner, 0.3)
+            weights[f"down{block}"] = random(inner if X.get("glu", 1) else 2 * inner, width, 0.3 * width**-0.5)
+        weights["choices"], weights["choices_bias"] = random(width, layout.choices, 0), random(1, layout.choices, 0)
+        weights["curves"], weights["curves_bias"] = random(width, curves, 0.01), random(1, curves, 0)
+        return cls(weights)
+
+    @property
+    def members(self) -> int:
+        return len(self.weights["input"])
+
+    def member(self, index: int) -> Network:
+        return Network({name: weight[index : index + 1] for name, weight in self.weights.items()})
+
+    def trunk(self, inputs: torch.Tensor, keep: torch.Tensor | None = None) -> torch.Tensor:
+        """From rows by inputs to members by rows by width. `keep` is a dropout mask for each block."""
+        hidden = self.layer("input", inputs.expand(self.members, *inputs.shape))
+        block = 0
+        while f"up{block}" in self.weights:
+            inner = self.layer(f"up{block}", functional.layer_norm(hidden, hidden.shape[-1:]))
+            if X.get("glu", 1):
+                gate, value = inner.chunk(2, dim=-1)
+                inner = functional.silu(gate) * value
+            else:
+                inner = functional.silu(inner)
+            if keep is not None:
+                inner = inner * keep[block]
+            hidden = torch.baddbmm(hidden, inner, self.weights[f"down{block}"])
+            block += 1
+        if X.get("fnorm", 0):
+            hidden = functional.layer_norm(hidden, hidden.shape[-1:])
+        return hidden * X.get("oscale", 0.5)
+
+    def layer(self, name: str, hidden: torch.Tensor, part: slice | None = None) -> torch.Tensor:
+        weight, bias = self.weights[name], self.weights[f"{name}_bias"]
+        if part is not None:
+            weight, bias = weight[..., part], bias[..., part]
+        return torch.baddbmm(bias, hidden, weight)
