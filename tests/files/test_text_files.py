@@ -87,6 +87,7 @@ def test_a_layout_gives_the_same_result_as_the_clean_file(saved, tmp_path, name)
     [
         (CLEAN.replace("\n3", "\n,,,\n3"), "wholly empty rows"),
         (CLEAN + "Total,,215.75,12\n", "totals"),
+        (CLEAN + "Weighed in the morning,,,\nSource: the clinic,,,\n", "From 'Weighed in the morning' on"),
         (CLEAN.replace("size\n", "size\n,,kg,m\n"), "units"),
     ],
 )

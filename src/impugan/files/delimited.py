@@ -188,7 +188,7 @@ def _find_encoding(path: Path) -> str:
 def _sniff(sample: str, suffix: str) -> str:
     if suffix in TABBED and "\t" in sample:
         return "\t"
-    found = clevercsv.Detector().detect(sample[: 2**16], delimiters=list(",;\t|"))
+    found = clevercsv.Detector().detect(sample[: 2**16].replace("\0", ""), delimiters=list(",;\t|"))
     return (found and found.delimiter) or max(",;\t|", key=sample.partition("\n")[0].count)
 
 

@@ -11,7 +11,7 @@ from impugan.errors import listing, notice
 from impugan.files import gaps, limits
 from impugan.files.evidence import Evidence
 from impugan.files.guessing import Guesser, spec_line
-from impugan.files.layout import Layout, blank_rows, is_total
+from impugan.files.layout import HEAD_ROWS, Layout, blank_rows, find_footer
 from impugan.files.spelling import Labels, Spelling, bare
 from impugan.files.table import CHUNK_CELLS, Origin
 from impugan.schema.columns import Schema
@@ -64,13 +64,14 @@ class Grid(Origin):
     def _without_footer(self, cells: pl.DataFrame, blank: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
         if self.file.empty_rows == "fill":
             return cells, blank
-        end = (~blank).arg_true().max()
-        rows = 0 if end is None else int(end) + 1  # type: ignore[arg-type]
-        last = bare(pl.Series(cells.row(rows - 1), dtype=pl.String), self.delimiter) if rows else None
-        if last is not None and is_total(last.fill_null("").to_list(), cells.head(rows - 1)):
-            self._aside.append(self._rows + rows - 1)
+        rows = max((~blank).arg_true().tail(1).to_list(), default=-1) + 1
+        start = max(0, rows - HEAD_ROWS)
+        end = pl.DataFrame([bare(column, self.delimiter) for column in cells[start:rows]])
+        if footer := find_footer(end):
+            self._aside += [self._rows + start + position for position in footer]
+            first = next(filter(None, end.row(footer[-1])))
             notice(
-                "The last row holds totals. It is neither learnt from nor filled, and leaves the fills out."
+                f"From {first[:60]!r} on, the rows are totals or notes. They are left as they are, unread."
             )
         return cells.head(rows), blank.head(rows)
 

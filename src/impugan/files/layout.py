@@ -14,6 +14,7 @@ from impugan.files import gaps
 HEAD_ROWS = 200
 _NUMBER = re.compile(r"[-+(]?[$€£]?[\d.,]*\d[\d.,]*(?:[eE][-+]?\d+)?[%)]?")
 _TOTAL = re.compile(r"(?i)(grand |overall )?(totals?|sum)\s*:?")
+_NOTE = re.compile(r"(?i)(sources?|notes?)\b|[*†©`]|# |\(\d+ rows")
 _BLANK = ["", '""']
 
 Row = list[str]
@@ -96,7 +97,8 @@ def _is_units(rows: list[Row]) -> bool:
         return False
     tops = _tops_of_numbers(rows)
     bracketed = all(top[0] in "([" for top in tops if top)
-    return bracketed or sum(map(bool, tops)) > 1
+    named = sum(map(bool, tops))
+    return bracketed or named > 1 or (named == sum(map(bool, rows[0])) and len(rows[0]) > 2)
 
 
 def _is_data(rows: list[Row]) -> bool:
@@ -121,9 +123,20 @@ def blank_rows(cells: pl.DataFrame) -> pl.Series:
     return blank
 
 
-def is_total(last: Row, above: pl.DataFrame) -> bool:
-    """Whether the last row is headed "Total", in a column where no other row is."""
-    position, label = next((position, cell) for position, cell in enumerate(last) if cell)
-    if not _TOTAL.fullmatch(label) or above.is_empty() or above.width == 1:
-        return False
-    return not above.to_series(position).str.contains(label, literal=True).any()
+def find_footer(cells: pl.DataFrame) -> list[int]:
+    """The positions of the totals and notes that end a table, whose last rows are given bare."""
+    rows, footer = cells.fill_null("").rows(), []
+    for position in reversed(range(1, len(rows)) if cells.width > 1 else ()):
+        filled = [(column, cell) for column, cell in enumerate(rows[position]) if cell]
+        if not filled:
+            continue
+        column, label = filled[0]
+        above = [row[column] for row in rows[:position] if row[column] and sum(map(bool, row)) > 1]
+        is_word_below_numbers = (
+            label[0].isalpha() and " " in label and all(cell[0].isdigit() for cell in above)
+        )
+        is_note = len(filled) == 1 and cells.width > 2 and (_NOTE.match(label) or is_word_below_numbers)
+        if not (is_note or _TOTAL.fullmatch(label)) or label in above:
+            break
+        footer.append(position)
+    return footer
