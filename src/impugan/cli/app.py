@@ -10,9 +10,16 @@ import typer
 
 from impugan import __version__
 from impugan.cli.console import plain_messages
+from impugan.cli.evaluate import evaluate
 from impugan.cli.example import example
+from impugan.cli.fit import fit
+from impugan.cli.fuse import fuse
+from impugan.cli.impute import impute
+from impugan.cli.inspect import inspect
+from impugan.cli.reproduce import reproduce
+from impugan.cli.sample import sample
 
-COMMANDS: list[Callable[..., None]] = [example]
+COMMANDS: list[Callable[..., None]] = [impute, fit, sample, fuse, inspect, evaluate, reproduce, example]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 

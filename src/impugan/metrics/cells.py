@@ -13,7 +13,7 @@ import numpy as np
 from scipy.spatial.distance import jensenshannon
 from scipy.stats import ks_2samp, wasserstein_distance
 
-from impugan.metrics._columns import compare, mean
+from impugan.metrics.columns import compare, mean
 
 
 def rmse(truth: Any, completed: Any, mask: Any = None) -> float:

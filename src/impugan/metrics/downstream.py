@@ -22,7 +22,7 @@ from sklearn.svm import LinearSVC, LinearSVR
 
 from impugan.errors import ImpuganError, unknown
 from impugan.frames import to_polars
-from impugan.metrics._columns import comparable, holds_numbers
+from impugan.metrics.columns import comparable, holds_numbers
 
 MODELS = ("svm", "forest", "mlp")
 _SETTINGS: dict[str, dict[str, Any]] = {

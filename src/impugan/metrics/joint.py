@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
-from impugan.metrics._columns import Compared, compare, mean
+from impugan.metrics.columns import Compared, compare, mean
 
 _BLOCK = 256
 _FOLDS = 3

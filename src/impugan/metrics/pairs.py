@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy.special import rel_entr
 
-from impugan.metrics._columns import Compared, compare_all, mean
+from impugan.metrics.columns import Compared, compare_all, mean
 
 _Statistic = Callable[[np.ndarray, np.ndarray], float]
 

@@ -19,6 +19,13 @@ def seeded_linear(inputs: int, outputs: int, generator: torch.Generator) -> nn.L
     return layer
 
 
+def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+    """One step for one side of an adversarial game. The other side's gradients aren't computed."""
+    optimiser.zero_grad()
+    loss.backward(inputs=[parameter for group in optimiser.param_groups for parameter in group["params"]])
+    optimiser.step()
+
+
 class PacCritic(nn.Module):
     """Scores `pac` consecutive rows at a time, so that a lack of variety shows.
 

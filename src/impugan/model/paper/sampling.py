@@ -101,7 +101,7 @@ class PaperGenerator:
         return [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]
 
     def _draw_into(self, values: np.ndarray, rows: np.ndarray, limits: Limits, seeds: np.ndarray) -> None:
-        """Generate until a row lies within its limits. The last attempt stands, brought inside them."""
+        """The generator can't be asked for a range, so a row that misses one is tried again a few times."""
         self._choose_narrowed_levels(values, rows, limits, seeds)
         requests = values[rows]
         for attempt in range(1, _ATTEMPTS + 1):
@@ -124,8 +124,7 @@ class PaperGenerator:
         """A condition names one level, so where several are allowed one of them is drawn first."""
         for column in self.transformer.levels:
             if (narrowed := limits.narrowed(column)) is not None:
-                chosen = np.isin(rows, narrowed) if narrowed.dtype != bool else narrowed[rows]
-                chosen &= np.isnan(values[rows, column])
+                chosen = narrowed[rows] & np.isnan(values[rows, column])
                 proposal = self._generate(values[rows[chosen]], mix(seeds[chosen], _ATTEMPTS + 1 + column))
                 self._write(values, rows[chosen], proposal, limits, seeds[chosen], [column])
 
@@ -148,7 +147,7 @@ class PaperGenerator:
         return proposal
 
     def _logits(self, noise: np.ndarray, conditions: np.ndarray) -> np.ndarray:
-        device = self.network.output.weight.device
+        device = self.network.bias.device
         logits = np.empty((len(noise), self.transformer.width), np.float32)
         with torch.inference_mode():
             for start in range(0, len(noise), _BLOCK):
@@ -178,7 +177,7 @@ class PaperGenerator:
         seeds: np.ndarray,
         columns: list[int] | None = None,
     ) -> np.ndarray:
-        """Fill the gaps of `rows` within their limits. Returns which rows had a proposal outside them."""
+        """Fill the gaps of `rows` within their limits. Returns which rows missed a range of their own."""
         strayed = np.zeros(len(rows), bool)
         for column in columns or limits.order(list(range(len(self.margins)))):
             cells = np.flatnonzero(np.isnan(values[rows, column]))
@@ -188,7 +187,8 @@ class PaperGenerator:
                 wanted, settled = _settle(self.margins[column], proposal(column, cells), allowed, uniforms)
                 skip = np.zeros(len(cells), bool) if allowed.skip is None else allowed.skip
                 values[rows[cells], column] = np.where(skip, np.nan, settled)
-                strayed[cells] |= (wanted != settled) & ~skip
+                if (narrowed := limits.narrowed(column)) is not None:
+                    strayed[cells] |= narrowed[rows[cells]] & (wanted != settled) & ~skip
         return strayed
 
 

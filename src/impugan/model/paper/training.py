@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from impugan.encoding.margins import Margin
 from impugan.errors import ImpuganError, notice
-from impugan.model.critic import PacCritic, critic_loss
+from impugan.model.critic import PacCritic, critic_loss, descend
 from impugan.model.generator import Rows, Training
 from impugan.model.paper.network import Network, Spans
 from impugan.model.paper.sampler import sample_batches
@@ -92,7 +92,7 @@ class _Game:
             _, fake = self._generate(conditions)
         real = torch.cat([real, conditions], dim=1)
         loss = critic_loss(self.critic, real, fake, self.settings.penalty, self.generator)
-        _descend(self.critic_optimiser, loss)
+        descend(self.critic_optimiser, loss)
         return loss.detach()
 
     def update_generator(self, conditions: Tensor) -> Tensor:
@@ -100,7 +100,7 @@ class _Game:
         logits, fake = self._generate(conditions)
         condition_loss = self.spans.condition_loss(logits, conditions)
         loss = -self.critic(fake).mean() + self.settings.condition_weight * condition_loss
-        _descend(self.network_optimiser, loss)
+        descend(self.network_optimiser, loss)
         return torch.stack([loss, condition_loss]).detach()
 
     def _generate(self, conditions: Tensor) -> tuple[Tensor, Tensor]:
@@ -116,9 +116,3 @@ class _Game:
         return torch.optim.Adam(
             module.parameters(), rate, self.settings.betas, weight_decay=self.settings.decay, fused=True
         )
-
-
-def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
-    optimiser.zero_grad()
-    loss.backward(inputs=optimiser.param_groups[0]["params"])
-    optimiser.step()

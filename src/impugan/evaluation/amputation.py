@@ -1,0 +1,135 @@
+"""Make gaps in a table on purpose."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from impugan import frames
+from impugan.baselines.series import series_of
+from impugan.errors import ImpuganError, notice, unknown
+from impugan.evaluation import masks
+from impugan.schema.inference import infer_schema
+from impugan.spec import Spec
+
+MECHANISMS = ("mcar", "mar", "mnar", "patterns", "outages")
+Names = str | Sequence[Any] | None
+
+
+def ampute(
+    table: Any,
+    rate: float = 0.2,
+    mechanism: str = "mcar",
+    *,
+    columns: Names = None,
+    time: Names = None,
+    group: Names = None,
+    random_state: int | None = None,
+) -> Any:
+    """A copy of `table` with about `rate` of the known cells of `columns` hidden.
+
+    By default those are all the columns but `time` and `group`. The mechanisms:
+
+    - "mcar": every cell has the same chance.
+    - "mar": the chance depends on columns that stay whole: those not in `columns`, or else a third
+      of them chosen at random, in which case the others lose more so that `rate` holds overall.
+    - "mnar": the chance rises with the cell's own value.
+    - "patterns": rows take on the patterns of gaps that other rows of the table have.
+    - "outages": each column loses runs of 1 to 48 rows that follow each other in `time`, by `group`.
+
+    A column whose type can't hold a gap becomes one that can, as pandas' int64 becomes float64.
+    """
+    frame = frames.to_polars(table)
+    spec = Spec.from_mapping({"time": time, "group": group}, "ampute")
+    spec.check_names(frame.columns)
+    if columns is None:
+        names = [name for name in frame.columns if name not in (*spec.time, *spec.group)]
+    else:
+        names = [str(name) for name in ([columns] if np.isscalar(columns) else columns)]
+    for name in names:
+        if name not in frame.columns:
+            raise unknown("column", name, frame.columns)
+    open_columns = np.isin(frame.columns, names)
+    known = frame.select(pl.all().is_not_null()).to_numpy().reshape(frame.shape).astype(bool)
+    rng = np.random.default_rng(random_state)
+    return without(table, choose_cells(frame, known, open_columns, rate, mechanism, spec, rng))
+
+
+def choose_cells(
+    frame: pl.DataFrame,
+    known: np.ndarray,
+    open_columns: np.ndarray,
+    rate: float,
+    mechanism: str,
+    spec: Spec,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Which of the `known` cells in the open columns to hide."""
+    if not (isinstance(rate, Real) and 0 <= rate < 1):
+        raise ImpuganError(f"`rate` must be a share from 0 up to but excluding 1, such as 0.2, not {rate!r}.")
+    mechanism = str(mechanism).lower()
+    if mechanism not in MECHANISMS:
+        raise unknown("mechanism", mechanism, MECHANISMS)
+    hidden, target = np.zeros(frame.shape, bool), known[:, open_columns]
+    if not rate or not target.any():
+        return hidden
+    if mechanism == "outages":
+        order = [rows for rows, _ in series_of(frame, infer_schema(frame, spec), spec)]
+        hidden[:, open_columns] = masks.outages(target.shape, np.concatenate(order), rate, rng)
+    elif mechanism == "patterns":
+        hidden[:, open_columns] = _patterns(target, rate, rng)
+    elif mechanism == "mar":
+        hidden = _at_random(_ranks(frame, known), open_columns, rate, rng)
+    else:
+        hidden = getattr(masks, mechanism)(_ranks(frame, known), rate, rng)
+    return hidden & known & open_columns
+
+
+def without(table: Any, hidden: np.ndarray) -> Any:
+    """A copy of a table of any kind with gaps in the hidden cells."""
+    frame = frames.to_polars(table)
+    if isinstance(table, np.ndarray) and table.dtype.kind in "iub":
+        return np.where(hidden, np.nan, table)
+    rows = {series.name: np.flatnonzero(cells) for series, cells in zip(frame, hidden.T) if cells.any()}
+    return frames.patch(table, frame, {name: (at, frame[name].clear(len(at))) for name, at in rows.items()})
+
+
+def _ranks(frame: pl.DataFrame, known: np.ndarray) -> pl.DataFrame:
+    """Whatever its type, a column as numbers in its order; all equal if it has none."""
+    ranks = np.full(frame.shape, np.nan)
+    for position, series in enumerate(frame):
+        if known[:, position].any() and not series.dtype.is_nested():
+            ranks[:, position] = series.rank().to_numpy()
+    return pl.DataFrame(np.where(known, ranks, np.nan), orient="row").fill_nan(None)
+
+
+def _at_random(
+    ranks: pl.DataFrame, open_columns: np.ndarray, rate: float, rng: np.random.Generator
+) -> np.ndarray:
+    drivers = np.flatnonzero(~open_columns & [series.drop_nulls().n_unique() > 1 for series in ranks])
+    if len(drivers):
+        return masks.driven_by(ranks, drivers, rate, rng)
+    count = int(open_columns.sum())
+    most = 1 - masks.count_drivers(count) / count
+    if rate >= most:
+        raise ImpuganError(
+            f'"mar" keeps {masks.count_drivers(count)} of these {count} columns whole, so it can\'t hide '
+            f"{rate:.0%} of the cells. Lower `rate`, or choose another mechanism."
+        )
+    hidden = np.zeros(ranks.shape, bool)
+    hidden[:, open_columns] = masks.mar(ranks[:, np.flatnonzero(open_columns)], rate / most, rng)
+    return hidden
+
+
+def _patterns(known: np.ndarray, rate: float, rng: np.random.Generator) -> np.ndarray:
+    hidden = masks.patterns(~known, rate, rng)
+    reached = hidden.sum() / known.sum()
+    if not reached:
+        raise ImpuganError('The table has no pattern of gaps that another row could take on. Use "mcar".')
+    if reached < 0.9 * rate:
+        notice(f"The table's own patterns could hide only {reached:.1%} of its known cells, not {rate:.0%}.")
+    return hidden

@@ -1,0 +1,118 @@
+"""Have each imputer complete the same table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from sklearn.base import clone
+
+from impugan import frames
+from impugan.baselines import GAIN, FixedValue, GlobalMean, Interpolation, RandomDraws
+from impugan.baselines.base import Baseline
+from impugan.encoding.margins import Levels
+from impugan.encoding.matrix import encode
+from impugan.errors import ImpuganError
+from impugan.imputer import ImpuGAN
+from impugan.model.generator import Progress
+from impugan.schema.columns import Schema
+from impugan.spec import Spec
+
+OURS, RANDOM = "impugan", "random draws"
+
+
+@dataclass(frozen=True)
+class Fills:
+    """A method's completed value matrices: its draws, and the one to take as its best guess."""
+
+    draws: list[np.ndarray]
+    best: np.ndarray
+
+
+def baselines(spec: Spec, seed: int) -> dict[str, Baseline]:
+    columns = spec.to_mapping().get("columns")
+    found = {
+        RANDOM: RandomDraws(columns=columns, random_state=seed),
+        "mean": GlobalMean(columns=columns),
+        "fixed value": FixedValue(columns=columns),
+        "GAIN": GAIN(columns=columns, random_state=seed),
+    }
+    if spec.time:
+        found["interpolation"] = Interpolation(spec.time, group=spec.group, columns=columns)
+    return found
+
+
+def named(rivals: Any, taken: Iterable[str]) -> dict[str, Any]:
+    """Rivals given as one imputer, a list or a mapping, each under a name of its own."""
+    if not isinstance(rivals, Mapping | list | tuple):
+        rivals = [] if rivals is None else [rivals]
+    pairs = (
+        rivals.items() if isinstance(rivals, Mapping) else [(type(each).__name__, each) for each in rivals]
+    )
+    found: dict[str, Any] = {}
+    for name, rival in pairs:
+        if isinstance(rival, type) or not (hasattr(rival, "fit") and hasattr(rival, "transform")):
+            raise ImpuganError(f"A rival must be an imputer such as KNNImputer(), not {rival!r}.")
+        name = str(name)
+        while name in found or name in taken:
+            name += "'"
+        found[name] = rival
+    return found
+
+
+def complete(
+    imputer: Any, gappy: pl.DataFrame, schema: Schema, m: int, progress: Progress | None = None
+) -> Fills:
+    """Fit a copy of `imputer` to the table and fill it, `m` times if its fills vary."""
+    imputer = clone(imputer, safe=False)
+
+    def matrix(table: Any) -> np.ndarray:
+        return encode(schema, frames.to_polars(table))
+
+    if isinstance(imputer, ImpuGAN):
+        draws = imputer.set_params(fill="draw").fit(gappy, progress=progress).impute(gappy, m)
+        return Fills([matrix(table) for table in draws], matrix(imputer.set_params(fill="best").draw(gappy)))
+    if isinstance(imputer, RandomDraws):
+        seeds = np.random.default_rng(imputer.fit(gappy).random_state).integers(2**32, size=m)
+        tables = [matrix(imputer.set_params(random_state=seed).transform(gappy)) for seed in seeds]
+    elif isinstance(imputer, Baseline):
+        tables = [matrix(imputer.fit_transform(gappy))]
+    else:
+        tables = _complete_as_numbers(imputer, encode(schema, gappy), schema, m)
+    return Fills(tables, tables[0])
+
+
+def _complete_as_numbers(imputer: Any, values: np.ndarray, schema: Schema, m: int) -> list[np.ndarray]:
+    """Other imputers know only numbers. They get levels one-hot, and their greatest entry is the level."""
+    parts = [
+        pd.DataFrame(
+            np.where(np.isnan(cells), np.nan, cells == np.arange(len(column.levels)))
+            if column.levels
+            else cells,
+            columns=[f"{column.name}={level}" for level in column.levels or ()] or [column.name],
+        )
+        for column, cells in zip(schema.modelled, values.T[:, :, None])
+    ]
+    wide = pd.concat(parts, axis=1)
+    present = wide.notna().any().to_numpy()
+
+    def narrow(output: Any) -> np.ndarray:
+        numbers, filled = wide.to_numpy(copy=True), values.copy()
+        numbers[:, present] = np.asarray(output, float)[:, : present.sum()]
+        blocks = np.split(numbers, np.cumsum([part.shape[1] for part in parts]), axis=1)
+        for cells, column, block in zip(filled.T, schema.modelled, blocks):
+            gaps = np.isnan(cells) & ~np.isnan(block).any(axis=1)
+            ties = 1e-9 * Levels.fit(cells, len(column.levels)).shares if column.levels else None
+            cells[gaps] = block[gaps, 0] if ties is None else (block[gaps] + ties).argmax(axis=1)
+        return filled
+
+    given = wide.loc[:, present]
+    imputer.fit(given)
+    tables = [narrow(imputer.transform(given.copy())) for _ in range(2)]
+    if np.array_equal(*tables, equal_nan=True):  # type: ignore[call-arg]
+        return tables[:1]
+    return tables + [narrow(imputer.transform(given.copy())) for _ in range(m - 2)]

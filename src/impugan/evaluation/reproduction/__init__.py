@@ -1,0 +1,1 @@
+"""Rebuild Tables I-IV of the ImpuGAN paper."""

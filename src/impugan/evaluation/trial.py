@@ -1,0 +1,120 @@
+"""`evaluate`: hide known cells, fill them, and score the fills beside baselines."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import fields
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from impugan import frames
+from impugan.baselines.series import series_of
+from impugan.encoding.matrix import encode
+from impugan.errors import ImpuganError, ImpuganWarning, listing, notice, unknown
+from impugan.evaluation.amputation import choose_cells, without
+from impugan.evaluation.contenders import OURS, RANDOM, Fills, baselines, complete, named
+from impugan.evaluation.result import Evaluation
+from impugan.evaluation.scoring import score
+from impugan.imputer import ImpuGAN
+from impugan.model.generator import Progress
+from impugan.schema.columns import Schema
+from impugan.schema.inference import infer_schema
+from impugan.spec import Spec
+
+
+def evaluate(
+    table: Any,
+    *,
+    rivals: Any = None,
+    rate: float = 0.2,
+    mechanism: str | None = None,
+    m: int = 19,
+    max_rows: int = 20_000,
+    random_state: int = 0,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Evaluation:
+    """Find out how far the fills of `ImpuGAN(**options)` can be trusted on this table, which may have gaps.
+
+    Parameters
+    ----------
+    rivals : scikit-learn imputer, or a list of them, or a mapping from names to them
+        Scored beside the baselines. They get numbers as they are and levels one-hot.
+    rate, mechanism
+        How known cells are hidden, as in `ampute`. By default "mcar", or "outages" if `time` is given.
+    m : int
+        Completions to draw. From 19 on, the coverage of 90% intervals is reported too.
+    max_rows : int
+        A longer table is cut to this many random rows, or with `time` to its latest.
+    **options
+        Arguments of `ImpuGAN`, such as `method`, `effort`, `columns`, `rules`, `time` and `group`.
+    """
+    imputer, spec = _imputer(options, random_state)
+    for name, count, least in (("m", m, 2), ("max_rows", max_rows, 2), ("random_state", random_state, 0)):
+        if not isinstance(count, Integral) or count < least:
+            raise ImpuganError(f"`{name}` must be a whole number, {least} or more, not {count!r}.")
+    others = baselines(spec, random_state)
+    others |= named(rivals, [OURS, *others])
+    rng, mechanism = np.random.default_rng(random_state), mechanism or ("outages" if spec.time else "mcar")
+    frame = _shortened(frames.to_polars(table), spec, max_rows, rng)
+    schema = infer_schema(frame, spec)
+    truth, modelled = encode(schema, frame), [column.role == "modelled" for column in schema.columns]
+    known = np.zeros(frame.shape, bool)
+    known[:, modelled] = ~np.isnan(truth)
+    structure = (*spec.key, *spec.time, *spec.group, spec.weights, spec.source)
+    open_columns = np.array([name not in structure for name in frame.columns], bool) & np.array(
+        modelled, bool
+    )
+    hidden = choose_cells(frame, known, open_columns, rate, mechanism, spec, rng)
+    if not hidden.any():
+        raise ImpuganError(
+            "No known cell was hidden, so there is nothing to score. Give more rows or a higher rate."
+        )
+    gappy = without(frame, hidden)
+    fills = {OURS: complete(imputer, gappy, schema, m, progress)}
+    with warnings.catch_warnings(action="ignore", category=ImpuganWarning):
+        fills |= {name: complete(other, gappy, schema, m) for name, other in others.items()}
+    hidden = hidden[:, modelled] & _filled(fills[OURS]) & _filled(fills[RANDOM])
+    setup = {"rows": frame.height, "hidden": int(hidden.sum()), "mechanism": mechanism, "rate": float(rate)}
+    return score(schema, truth, hidden, _finished(fills, hidden, schema), setup)
+
+
+def _imputer(options: dict[str, Any], seed: int) -> tuple[ImpuGAN, Spec]:
+    known = ImpuGAN().get_params()
+    for name in options:
+        if name not in known:
+            raise unknown(
+                "argument", name, [*known, "rivals", "rate", "mechanism", "m", "max_rows"], "evaluate"
+            )
+    spec = Spec.from_mapping({item.name: options.get(item.name) for item in fields(Spec)}, "evaluate")
+    return ImpuGAN(**options, random_state=seed), spec
+
+
+def _shortened(frame: pl.DataFrame, spec: Spec, most: int, rng: np.random.Generator) -> pl.DataFrame:
+    if frame.height <= most:
+        return frame
+    if not spec.time:
+        return frame[np.sort(rng.choice(frame.height, most, replace=False))]
+    rows, times = map(np.concatenate, zip(*series_of(frame, infer_schema(frame, spec), spec)))
+    return frame[np.sort(rows[np.argsort(times, kind="stable")[-most:]])]
+
+
+def _filled(fills: Fills) -> np.ndarray:
+    """A cell may rightly stay empty, as when it doesn't apply. It is then scored for no method."""
+    return ~np.any([np.isnan(table) for table in (*fills.draws, fills.best)], axis=0)
+
+
+def _finished(fills: dict[str, Fills], hidden: np.ndarray, schema: Schema) -> dict[str, Fills]:
+    """The methods that filled every scored cell."""
+    finished = {}
+    for name, tables in fills.items():
+        left = (hidden & ~_filled(tables)).any(axis=0)
+        if left.any():
+            columns = [column.name for column, has_gaps in zip(schema.modelled, left) if has_gaps]
+            notice(f"{name} left gaps in {listing(columns)}, so it isn't scored.")
+        else:
+            finished[name] = tables
+    return finished
