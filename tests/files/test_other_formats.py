@@ -40,7 +40,7 @@ def test_pandas_gets_its_types_and_index_back_from_parquet(tmp_path):
         pd.read_parquet(tmp_path / "out.parquet"), pd.read_parquet(tmp_path / "in.parquet").ffill()
     )
     with pytest.raises(ImpuganError, match="only Parquet can hold the cells of 'tags'"):
-        check_fits(table.frame, "out.csv", 3)
+        check_fits(table.origin, "out.csv")
 
 
 def test_the_names_of_partition_folders_become_columns(tmp_path):
@@ -102,7 +102,7 @@ def test_a_new_workbook_keeps_text_as_text_and_long_ids_exact(tmp_path):
     assert {cell.data_type for cell in sheet["A"]} == {"s"}
     assert [cell.coordinate for row in sheet for cell in row if cell.fill.fill_type] == ["B3"]
     with pytest.raises(ImpuganError, match="Write CSV or Parquet"):
-        check_fits(frame, "out.xlsx", 2**20)
+        check_fits(read_table(tmp_path / "out.xlsx").origin, "long.xlsx", m=2**19)
 
 
 def test_an_open_document_sheet_is_read(tmp_path):

@@ -43,7 +43,7 @@ Method = Annotated[
 ]
 Effort = Annotated[
     str | None,
-    Option("--effort", metavar="fast|normal|thorough", help="How long to train.", rich_help_panel=_MODEL),
+    Option("--effort", metavar="fast|default|best", help="Trade time for quality.", rich_help_panel=_MODEL),
 ]
 Device = Annotated[
     str | None,

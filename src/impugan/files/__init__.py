@@ -3,11 +3,12 @@
 from impugan.files.messages import naming
 from impugan.files.reading import open_table, read_table
 from impugan.files.settings import FileSpec, read_spec
-from impugan.files.table import Origin, Piece, TableFile
+from impugan.files.spool import Spool
+from impugan.files.table import CHUNK_CELLS, Origin, Piece, TableFile
 from impugan.files.writing import (
     check_fits,
     check_output,
-    check_stackable,
+    format_of,
     write_completions,
     write_filled,
     write_pieces,
@@ -15,13 +16,15 @@ from impugan.files.writing import (
 )
 
 __all__ = [
+    "CHUNK_CELLS",
     "FileSpec",
     "Origin",
     "Piece",
+    "Spool",
     "TableFile",
     "check_fits",
     "check_output",
-    "check_stackable",
+    "format_of",
     "naming",
     "open_table",
     "read_spec",

@@ -32,30 +32,31 @@ class Grid(Origin):
         self.all_names = [name or f"column_{position}" for position, name in enumerate(layout.names, 1)]
         limits.check_names(self.all_names)
         evidence = {name: Evidence(name) for name in self.all_names}
-        self._rows, self._aside, blanks = 0, [0] * layout.has_units, []
+        self._lines, self._aside, blanks = 0, [0] * layout.has_units, []
         for cells, blank, is_last in _with_ends(self.body(CHUNK_CELLS)):
             limits.check_cells(cells)
             if is_last:
                 cells, blank = self._without_footer(cells, blank)
-            blanks += (blank.arg_true() + self._rows).to_list()
-            for column in cells.filter(~blank & self._is_record(self._rows, cells.height)):
+            blanks += (blank.arg_true() + self._lines).to_list()
+            for column in cells.filter(~blank & self._is_record(self._lines, cells.height)):
                 evidence[column.name].add(column)
-            self._rows += cells.height
+            self._lines += cells.height
         distinct = [
             found.cells
             for found, name in zip(evidence.values(), layout.names)
             if name or (bare(found.cells, self.delimiter) != "").any()
         ]
         self._set_aside(blanks, distinct)
+        self.rows = self._lines - len(set(self._aside))
         self._guess(distinct, schema)
 
     def stored(self, chunk_cells: int) -> Iterator[tuple[pl.DataFrame, pl.Series | None]]:
         start = 0
         for cells in self.body(chunk_cells):
-            cells = cells.head(self._rows - start).select(pl.nth(self.positions))
+            cells = cells.head(self._lines - start).select(pl.nth(self.positions))
             yield cells, self._is_record(start, cells.height) if self._aside else None
             start += cells.height
-            if start >= self._rows:
+            if start >= self._lines:
                 return
 
     def _is_record(self, start: int, rows: int) -> pl.Series:
@@ -68,7 +69,7 @@ class Grid(Origin):
         start = max(0, rows - HEAD_ROWS)
         end = pl.DataFrame([bare(column, self.delimiter) for column in cells[start:rows]])
         if footer := find_footer(end):
-            self._aside += [self._rows + start + position for position in footer]
+            self._aside += [self._lines + start + position for position in footer]
             first = next(filter(None, end.row(footer[-1])))
             notice(
                 f"From {first[:60]!r} on, the rows are totals or notes. They are left as they are, unread."

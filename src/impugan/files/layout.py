@@ -93,6 +93,7 @@ def _heads_numbers(rows: list[Row]) -> bool:
 
 
 def _is_units(rows: list[Row]) -> bool:
+    rows = [[cell.strip("-") for cell in row] for row in rows[:1]] + rows[1:]
     if len(rows) < 3 or not _heads_numbers(rows) or any(map(_NUMBER.fullmatch, rows[0])):
         return False
     tops = _tops_of_numbers(rows)

@@ -31,6 +31,7 @@ class Parquet(Origin):
         self._parts = parts
         with unreadable("Parquet"):
             stored = pa.unify_schemas(list(map(_checked_schema, parts)), promote_options="permissive")
+            self.rows = sum(pq.read_metadata(part).num_rows for part in parts)
             self._keys = _partition_keys(parts, Path(name), stored.names)
         self.arrow_schema = pa.schema([*stored, *self._keys.schema], stored.metadata)
         self.codecs = dict.fromkeys(self.arrow_schema.names, Typed())

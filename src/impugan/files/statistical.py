@@ -54,6 +54,7 @@ class Statistical(Origin):
             self.metadata.variable_value_labels,
         )
         self._cells = pl.DataFrame([self._column(column, cells) for column, cells in columns.items()])
+        self.rows = self._cells.height
         limits.check_cells(self._cells)
         for cells in self._cells:
             self._declare_levels(self.codecs[cells.name].read(cells))

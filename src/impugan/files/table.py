@@ -66,6 +66,7 @@ class Origin:
     """
 
     format: str
+    rows: int
 
     def __init__(self, name: str, spec: Spec, file: FileSpec) -> None:
         self.name, self.spec, self.file = name, spec, file

@@ -35,7 +35,7 @@ def check_output(path: PathName, *inputs: PathName | None, table: bool = True) -
     for source in (Path(each).resolve() for each in inputs if each is not None and str(each) != "-"):
         if Path(path).resolve().is_relative_to(source):
             raise ImpuganError(f"Can't write {path}: that would change an input. Choose another name.")
-    if table and _format(path) != "csv":
+    if table and format_of(path) != "csv":
         _try_writing(pl.DataFrame({"a": [1.0]}), path)
     with suppress(_Rehearsed), replacing(path):
         raise _Rehearsed
@@ -45,22 +45,21 @@ class _Rehearsed(Exception):
     """Leaves `replacing` before it replaces anything."""
 
 
-def check_fits(frame: pl.DataFrame, path: PathName, rows: int) -> None:
-    """Raise now if the output's format can't hold this many rows like those of `frame`."""
-    nested = [name for name, dtype in frame.schema.items() if dtype.is_nested() or dtype == pl.Binary]
-    if nested and _format(path) != "parquet":
-        raise ImpuganError(f"Can't write {path}: only Parquet can hold the cells of {listing(nested)}.")
-    if _format(path) == "excel":
-        load(str(path)).check_size(rows, frame.width)
-    elif _format(path) in ("sav", "dta"):
-        _try_writing(frame.head(1), path)
-
-
-def check_stackable(origin: Origin) -> None:
-    if taken := [name for name in (".imp", ".id") if name in origin.codecs]:
+def check_fits(origin: Origin, path: PathName, m: int | None = None) -> None:
+    """Raise now if the output's format can't hold this table, or with `m` a stack of its completions."""
+    if m and (taken := [name for name in (".imp", ".id") if name in origin.codecs]):
         raise ImpuganError(
             f"{origin.name} already has a column {listing(taken)}. Rename it, or leave out -m."
         )
+    if format_of(path) == "excel":
+        load(str(path)).check_size(origin.rows * (1 + (m or 0)), len(origin.codecs))
+    if format_of(path) == "parquet" or origin.format == format_of(path):
+        return
+    first = next(origin.chunks()).frame.head(1)
+    if nested := [name for name, dtype in first.schema.items() if dtype.is_nested() or dtype == pl.Binary]:
+        raise ImpuganError(f"Can't write {path}: only Parquet can hold the cells of {listing(nested)}.")
+    if format_of(path) != "csv":
+        _try_writing(first, path)
 
 
 def _try_writing(frame: pl.DataFrame, path: PathName) -> None:
@@ -81,6 +80,7 @@ def write_filled(table: TableFile, filled: pl.DataFrame | Sequence[pl.DataFrame]
     """Write one completion of `table.frame`, or the original and several stacked with `.imp` and `.id`."""
     is_long = not isinstance(filled, pl.DataFrame)
     completions = [filled] if isinstance(filled, pl.DataFrame) else list(filled)
+    check_fits(table.origin, path, len(completions) if is_long else None)
     write_completions(table.origin, [(table, completions)], path, stacked=is_long)
 
 
@@ -92,12 +92,10 @@ def write_completions(
     stacked: bool,
 ) -> None:
     """Write a file chunk by chunk. In the input's own format, observed cells go out as they came in."""
-    if stacked:
-        check_stackable(origin)
-    as_stored = origin.format == _format(path)
+    as_stored = origin.format == format_of(path)
     if origin.format == "excel":
         as_stored = as_stored and not stacked and getattr(origin, "is_editable", False)
-    if (origin.labelling.columns or origin.labelling.values) and _format(path) not in ("sav", "dta"):
+    if (origin.labelling.columns or origin.labelling.values) and format_of(path) not in ("sav", "dta"):
         notice(
             f"{path} can't hold the variable and value labels, and gets the codes. .sav and .dta keep them."
         )
@@ -111,7 +109,7 @@ def write_completions(
 def write_pieces(
     pieces: Iterable[Piece], path: PathName, origin: Origin | None = None, *, as_stored: bool = False
 ) -> None:
-    _format(path)
+    format_of(path)
     with _opened(path) as stream:
         load(str(path)).write(pieces, stream, str(path), origin, as_stored)
 
@@ -135,7 +133,8 @@ def _stacked(
             yield from map(Piece, cells.get(number), masks.get(number))
 
 
-def _format(path: PathName) -> str:
+def format_of(path: PathName) -> str:
+    """The format that an output's name asks for: csv, parquet, excel, sav or dta."""
     suffix = packing.table_suffix(str(path))
     is_packed = Path(path).suffix.lower() in packing.MAGIC
     if suffix not in _WRITTEN or (is_packed and suffix not in _TEXT):

@@ -1,0 +1,53 @@
+"""A spec that holds every guess made about a file, so that correcting one is an edit."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tomli_w
+
+from impugan.files import Origin
+from impugan.schema.columns import Column, Schema
+
+_INTRODUCTION = """\
+# How impugan reads this table. Correct any line, and pass the file as --spec.
+# Here at the top you can add: key, weights, time, group, rules.
+"""
+_COLUMNS = """
+# kind is number, integer, category, ordinal, boolean, datetime or text (carried through, not filled).
+# A column also takes: missing, levels, min, max, format, formula, applies.
+[columns]
+"""
+
+
+def starter_spec(origin: Origin, schema: Schema) -> str:
+    declared = origin.spec.to_mapping()
+    declared.pop("columns", None)
+    file = origin.file.to_mapping()
+    parts = [_INTRODUCTION, tomli_w.dumps(declared), "\n" + tomli_w.dumps({"file": file}) if file else ""]
+    parts.append(_COLUMNS)
+    for column in schema.columns:
+        about = (text for text in schema.notices if text.startswith(f"Column {column.name!r} "))
+        parts += [*(f"{_comment(text)}\n" for text in about), _line(origin, column)]
+    return "".join(parts)
+
+
+def _line(origin: Origin, column: Column) -> str:
+    entries: dict[str, Any] = {"kind": column.kind}
+    if column.name in origin.guessed_gaps:
+        entries["missing"] = origin.guessed_gaps[column.name]
+    entries |= origin.spec.column(column.name).to_mapping()
+    settings = ", ".join(f"{key} = {_toml(value)}" for key, value in entries.items())
+    key = tomli_w.dumps({column.name: 0}).removesuffix(" = 0\n")
+    remark = column.reason or origin.labelling.columns.get(column.name)
+    return f"{key} = {{ {settings} }}" + (f"  {_comment(remark)}" if remark else "") + "\n"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return tomli_w.dumps({"value": value}).removeprefix("value = ").rstrip()
+
+
+def _comment(text: str) -> str:
+    return "# " + "".join(character if character.isprintable() else " " for character in text)

@@ -1,0 +1,80 @@
+"""From file to file, in bounded memory. A small file takes the same path, as a single chunk."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from impugan.errors import ImpuganError
+from impugan.files import Origin, Piece, Spool, TableFile, write_completions, write_pieces
+from impugan.streaming.chunks import Chunks, Runner, fill_chunks, run_here
+from impugan.streaming.sampling import FittingSample, fitting_sample
+
+if TYPE_CHECKING:
+    from impugan.imputer import ImpuGAN
+
+
+@dataclass
+class Tally:
+    """For each column, the cells filled in any completion, and the gaps that none filled."""
+
+    rows: int = 0
+    filled: Counter[str] = field(default_factory=Counter)
+    left: Counter[str] = field(default_factory=Counter)
+
+    def add(self, chunk: TableFile, mask: pl.DataFrame) -> None:
+        self.rows += chunk.frame.height
+        for values, is_fill, is_stray in zip(chunk.frame, mask, chunk.strays()):
+            self.filled[values.name] += int(is_fill.sum())
+            self.left[values.name] += int((values.is_null() & ~is_fill & ~is_stray).sum())
+
+
+def fit_file(
+    imputer: ImpuGAN, origin: Origin, progress: Callable[[float], None] | None = None
+) -> FittingSample:
+    """Fit on the file, or on a sample of it if it is large. Returns the rows that were used."""
+    if not origin.rows:
+        raise ImpuganError("It has a header but no rows, so there is nothing to learn from.")
+    origin.spec.check_names(list(origin.codecs))
+    sample = fitting_sample(
+        (chunk.frame for chunk in origin.chunks()), origin.spec, imputer.random_state or 0
+    )
+    imputer.fit(sample.rows, also_seen=sample.also_seen, progress=progress)
+    return sample
+
+
+def fill_file(
+    imputer: ImpuGAN,
+    origin: Origin,
+    output: str | os.PathLike[str],
+    m: int | None = None,
+    *,
+    mask: str | os.PathLike[str] | None = None,
+    run: Runner = run_here,
+    progress: Callable[[float], None] = lambda share: None,
+) -> Tally:
+    """Write the file filled, or with `m` the original and that many completions, stacked."""
+    tally = Tally()
+
+    def counted(chunks: Chunks, masks: Spool) -> Chunks:
+        for chunk, completions in chunks:
+            each = zip(*(chunk.fills(completion) for completion in completions))
+            filled = pl.DataFrame([reduce(operator.or_, columns) for columns in each])
+            tally.add(chunk, filled)
+            if mask:
+                masks.put(0, filled)
+            yield chunk, completions
+
+    with Spool(output) as masks:
+        chunks = fill_chunks(imputer, origin, m or 1, run=run, beside=output, progress=progress)
+        write_completions(origin, counted(chunks, masks), output, stacked=m is not None)
+        if mask:
+            write_pieces(map(Piece, masks.get(0)), mask)
+    return tally

@@ -1,0 +1,88 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from impugan import ImpuGAN
+from impugan.files import open_table, write_completions
+from impugan.spec import Spec
+from impugan.streaming import fill_chunks, fitting_sample
+
+
+def sorted_table(rows=20_000):
+    """Sorted by x, with a level, a code and an extreme that each occur once."""
+    x = np.linspace(0, 1, rows).round(6)
+    row = np.arange(rows)
+    return pl.DataFrame(
+        {
+            "x": np.where(row == 7, 50.0, x),
+            "label": np.where(row == rows - 3, "rare", np.where(x < 0.5, "early", "late")),
+            "code": np.where(row == 11_111, 2, 1 + 2 * (row % 2)),
+        }
+    )
+
+
+def test_a_small_table_is_used_whole():
+    table = sorted_table(100)
+    sample = fitting_sample(table.iter_slices(30), Spec())
+    assert sample.rows.equals(table)
+    assert sample.also_seen is None
+
+
+def test_the_sample_spans_a_sorted_table_and_misses_no_level_or_extreme():
+    sample = fitting_sample(sorted_table().iter_slices(3_000), Spec(), most_rows=500)
+    assert sample.rows.height == 500
+    assert abs(sample.rows["x"].median() - 0.5) < 0.08
+    assert sample.also_seen.height < 20
+    imputer = ImpuGAN(effort="fast", random_state=0).fit(sample.rows, also_seen=sample.also_seen)
+    assert set(imputer.schema_["label"].levels) == {"early", "late", "rare"}
+    seen = pl.concat([sample.rows, sample.also_seen])
+    assert (seen["x"].min(), seen["x"].max(), set(seen["code"])) == (0, 50, {1, 2, 3})
+
+
+@pytest.mark.parametrize("spec", [Spec(), Spec(time=("x",), group=("code",))])
+def test_the_sample_does_not_depend_on_chunk_size(spec):
+    first, second = (fitting_sample(sorted_table().iter_slices(n), spec, most_rows=900) for n in (400, 7_000))
+    assert first.rows.equals(second.rows)
+    assert first.also_seen.equals(second.also_seen)
+
+
+def test_sampled_rows_of_interleaved_series_keep_their_neighbours():
+    table = pl.DataFrame({"t": np.repeat(np.arange(5_000), 8), "site": np.tile(np.arange(8), 5_000)})
+    rows = fitting_sample(table.iter_slices(999), Spec(time=("t",), group=("site",)), most_rows=8_000).rows
+    assert rows["site"].n_unique() >= 7
+    assert rows.select(pl.col("t").diff().over("site") == 1).mean().item() > 0.99
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "parts"])
+def test_chunks_give_what_the_whole_table_gives(imputer, readings, readings_file, tmp_path, form):
+    whole = pl.read_csv(readings_file)
+    path = {"csv": readings_file, "parquet": tmp_path / "in.parquet", "parts": tmp_path}[form]
+    if form == "parquet":
+        whole.write_parquet(path)
+    if form == "parts":
+        for number, part in enumerate(whole.iter_slices(27)):
+            part.write_parquet(path / f"part-{number}.parquet")
+    origin = open_table(path, imputer.spec_, schema=imputer.schema_)
+    chunks = list(fill_chunks(imputer, origin, 2, chunk_cells=250))
+    assert len(chunks) > 2
+    output = tmp_path / "_long.parquet"
+    write_completions(origin, chunks, output, stacked=True)
+    assert_frame_equal(pl.read_parquet(output), imputer.impute(whole, 2).long(), check_exact=True)
+
+
+def test_a_dask_frame_is_filled_lazily_as_it_would_be_whole(imputer, readings):
+    dask = pytest.importorskip("dask")
+    frames = pytest.importorskip("dask.dataframe")
+    computed = []
+
+    def part(start):
+        computed.append(start)
+        return readings.iloc[start:][: 120 if start < 300 else 0]
+
+    with dask.config.set({"dataframe.convert-string": False, "scheduler": "synchronous"}):
+        lazy = imputer.transform(frames.from_map(part, [0, 300, 120, 240], meta=readings))
+        assert computed == []
+        assert lazy.npartitions == 4
+        pd.testing.assert_frame_equal(lazy.compute(), imputer.transform(readings), check_exact=True)
