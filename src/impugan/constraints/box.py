@@ -39,8 +39,8 @@ class Cells(NamedTuple):
     def where(self, rows: np.ndarray, other: Cells) -> Cells:
         """These sets in `rows`, and the other's elsewhere."""
         parts = (np.where(rows, mine, theirs) for mine, theirs in zip(self[:4], other[:4]))
-        rows = np.reshape(rows, (-1, 1))
-        return Cells(*parts, levels=(rows & self.levels) | (~rows & other.levels))  # type: ignore[misc]
+        chosen = np.reshape(rows, (-1, 1))
+        return Cells._make([*parts, (chosen & self.levels) | (~chosen & other.levels)])
 
     @classmethod
     def exactly(cls, column: Column, values: np.ndarray) -> Cells:
@@ -48,7 +48,9 @@ class Cells(NamedTuple):
         cells = cls(values, values, ~np.isnan(values), np.isnan(values))
         if column.levels is None:
             return cells
-        return cells._replace(low=-np.inf, high=np.inf, levels=values[:, None] == np.arange(len(column.levels)))
+        return cells._replace(
+            low=-np.inf, high=np.inf, levels=values[:, None] == np.arange(len(column.levels))
+        )
 
 
 ANYTHING = Cells()
@@ -187,8 +189,8 @@ def _on_step(
         return low, high
     with np.errstate(invalid="ignore"):
         first, last, middle = low / step, high / step, (low + high) / (2 * step)
-        first = np.ceil(first - 1e-6 - 1e-15 * np.abs(first))
-        last = np.floor(last + 1e-6 + 1e-15 * np.abs(last))
+        first = np.ceil(first - 1e-7 - 1e-15 * np.abs(first))
+        last = np.floor(last + 1e-7 + 1e-15 * np.abs(last))
         between, nearest = first > last, np.round(middle)
         kept = between & (step < 1) & (np.abs(nearest - middle) > 1e-3)
         ends = np.round(np.where(between, nearest, [first, last]) * step, decimals(step))

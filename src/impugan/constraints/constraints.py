@@ -39,7 +39,8 @@ class Constraints:
         for relation in relations:
             self.better_after[relation.columns[-1]].update(relation.columns[:-1])
         for lookup in lookups:
-            if not lookup.is_reversible:
+            source, target = self.columns[lookup.source], self.columns[lookup.target]
+            if not lookup.is_reversible or (source.levels and not target.levels):  # a label always has a code
                 self.better_after[lookup.target].add(lookup.source)
 
     @classmethod
@@ -53,7 +54,8 @@ class Constraints:
         free = [key for key in range(len(columns)) if key not in book.optional and key not in book.formulas]
         numbers = [key for key in free if columns[key].levels is None]
         relations = find_relations(values, columns, numbers)
-        tied = {key for item in (*book.rules, *relations) for key in item.columns if columns[key].levels is None}
+        sums = [relation for relation in relations if len(relation.columns) > 2]
+        tied = {key for item in (*book.rules, *sums) for key in item.columns if columns[key].levels is None}
         found = {
             "lookups": [lookup.state() for lookup in find_lookups(values, free)],
             "relations": [list(relation) for relation in relations],

@@ -94,7 +94,9 @@ def _in_order(needs: dict[int, set[int]], schema: Schema) -> list[int]:
 def _applies(column: int, source: _Source, translator: parsing.Translator) -> list[Rule]:
     test, present = translator.test(source.tree), translator.column(column).present
     only_then = [any_of([Empty(column), part]) for part in conjuncts(test.true)]
-    return [Rule(source.name, part) for part in (*only_then, any_of([test.not_true, present])) if part.columns]
+    return [
+        Rule(source.name, part) for part in (*only_then, any_of([test.not_true, present])) if part.columns
+    ]
 
 
 def _formula(position: int, source: _Source, translator: parsing.Translator, book: Rulebook) -> Rule:

@@ -28,7 +28,9 @@ def check_feasible(group: Group, book: Rulebook, columns: Sequence[Column], valu
                 rules = others
         involved = [columns[key] for key in sorted({key for rule in rules for key in rule.columns})]
         names = list(dict.fromkeys(rule.name for rule in rules))
-        names += [f"the bounds of {item.name!r}" for item in involved if np.isfinite([item.low, item.high]).any()]
+        names += [
+            f"the bounds of {item.name!r}" for item in involved if np.isfinite([item.low, item.high]).any()
+        ]
         row = "row" if needed is None else f"row with a value of {columns[needed].name!r}"
         raise ImpuganError(
             f"The rules are contradictory or circular: no {row} can satisfy {' and '.join(names)}. "
@@ -39,17 +41,17 @@ def check_feasible(group: Group, book: Rulebook, columns: Sequence[Column], valu
 def _has_solution(
     rules: Sequence[Rule], book: Rulebook, columns: Sequence[Column], values: np.ndarray, needed: int | None
 ) -> bool:
-    """Look among the data, and then near it."""
+    """Look among the rows, then among made-up rows with derived columns worked out, then near those."""
     group = Group(rules, (), {})
 
-    def blank(rows: int) -> Box:
+    def box_of(cells: dict[int, np.ndarray]) -> Box:
+        rows = len(cells[group.columns[0]])
         bounds = {key: np.tile([[columns[key].low], [columns[key].high]], rows) for key in group.columns}
-        gaps = dict.fromkeys(group.columns, np.full(rows, np.nan))
         optional = dict.fromkeys(book.optional - {needed}, np.True_)
-        return Box.of(columns, gaps, {key: Allowed(*ends) for key, ends in bounds.items()}, optional)
+        return Box.of(columns, cells, {key: Allowed(*ends) for key, ends in bounds.items()}, optional)
 
     def any_obeys(cells: dict[int, np.ndarray]) -> bool:
-        box = blank(len(cells[group.columns[0]]))
+        box = box_of({key: np.full_like(known, np.nan) for key, known in cells.items()})
         obeys = ~group.broken(box, cells)
         for key, known in cells.items():
             inside = (known >= columns[key].low) & (known <= columns[key].high)
@@ -61,4 +63,10 @@ def _has_solution(
     rng = np.random.default_rng(0)
     observed = {key: np.append(values[~np.isnan(values[:, key]), key], 1.0) for key in group.columns}
     wishes = {key: rng.choice(cells, _STARTS) for key, cells in observed.items()}
-    return any_obeys(group.nearest(blank(_STARTS), wishes, reordered(group.columns, book.needs)))
+    order = reordered(group.columns, book.needs)
+    return any(
+        any_obeys(
+            group.nearest(box_of(wishes | dict.fromkeys(free, np.full(_STARTS, np.nan))), wishes, order)
+        )
+        for free in (book.needs.keys() & order, order)
+    )

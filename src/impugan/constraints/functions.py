@@ -96,7 +96,9 @@ def _add_months(months: int, seconds: Any) -> Any:
 
 def year(term: Term) -> Term:
     def of(seconds: Any) -> Any:
-        return np.where(np.isfinite(seconds), _days(seconds).astype("datetime64[Y]").astype(float) + 1970, seconds)
+        return np.where(
+            np.isfinite(seconds), _days(seconds).astype("datetime64[Y]").astype(float) + 1970, seconds
+        )
 
     def start(years: Any) -> Any:
         first = np.nan_to_num(years - 1970).clip(-1e6, 1e6).astype(np.int64).astype("datetime64[Y]")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Redraw = Callable[[np.ndarray, int], np.ndarray]
 _REDRAWS = 12
+_WHOLE_ROW_REDRAWS = 4  # after these, a row keeps the fills that no broken rule touches
 
 
 class RowLimits:
@@ -34,7 +35,7 @@ class RowLimits:
         self._inexact = np.zeros(len(values), bool)
         self.stuck = np.zeros(len(values), bool)
         for column, narrowed in self._narrowed.items():
-            cells = self._declared(column, np.flatnonzero(narrowed))
+            cells = self.declared(column, np.flatnonzero(narrowed))
             no_level = False if cells.levels is None else ~cells.levels.any(axis=1)
             self._abandon(column, np.flatnonzero(narrowed)[(cells.low > cells.high) | no_level])
         for group in self._groups:
@@ -53,7 +54,7 @@ class RowLimits:
 
     def allowed(self, column: int, rows: np.ndarray, values: np.ndarray) -> Allowed:
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        allowed = self._declared(column, rows)
+        allowed = self.declared(column, rows)
         if group := self._constraints.group_of.get(column):
             box = group.narrowed(self._box(group, rows, values, reopened=column))
             skip = box.abandoned[column] | ~box.cells[column].value
@@ -72,12 +73,15 @@ class RowLimits:
         rows = np.flatnonzero(np.isnan(self._values[:, self._constraints.ruled]).any(axis=1))
         for attempt in range(1, _REDRAWS + 2):
             self._recompute(filled, rows)
-            rows = rows[np.any([self._broken(group, rows, filled) for group in self._groups], axis=0)]
+            broken = [rows[self._broken(group, rows, filled)] for group in self._groups]
+            rows = np.unique(np.concatenate(broken))
             if not len(rows):
                 return filled
             if redraw is None or attempt > _REDRAWS:
                 break
-            filled[rows] = self._values[rows]
+            for group, wrong in zip(self._groups, broken):
+                cells = wrong if attempt <= _WHOLE_ROW_REDRAWS else np.ix_(wrong, group.columns)
+                filled[cells] = self._values[cells]
             filled[rows] = redraw(filled.copy(), attempt)[rows]
         return self.nearest(filled, rows)
 
@@ -96,7 +100,7 @@ class RowLimits:
                 filled[wrong, column] = np.where(box.gaps[column], cells, filled[wrong, column])
         return filled
 
-    def _declared(self, column: int, rows: np.ndarray) -> Allowed:
+    def declared(self, column: int, rows: np.ndarray) -> Allowed:
         """What the cells may hold whatever the rest of their rows do."""
         bounds = self._constraints.columns[column]
         skip = self._abandoned[column][rows] if column in self._abandoned else None
@@ -111,7 +115,7 @@ class RowLimits:
             column: ~self._narrowed[column][rows] if column in self._narrowed else np.True_
             for column in self._book.optional.intersection(known)
         }
-        declared = {column: self._declared(column, rows) for column in known}
+        declared = {column: self.declared(column, rows) for column in known}
         return Box.of(self._constraints.columns, known, declared, may_be_empty)
 
     def _abandon(self, column: int, rows: np.ndarray) -> None:

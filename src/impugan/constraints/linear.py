@@ -33,7 +33,9 @@ class Relation(NamedTuple):
         return Rule("a relation found in the data", Within(total, self.low, self.high))
 
 
-def find_relations(values: np.ndarray, columns: Sequence[Column], candidates: Sequence[int]) -> list[Relation]:
+def find_relations(
+    values: np.ndarray, columns: Sequence[Column], candidates: Sequence[int]
+) -> list[Relation]:
     """Correlations, which need only pairs of cells, suggest the parts; rows that have them all decide."""
     sample = values[:: 1 + len(values) // _MOST_ROWS].T
     usable = [key for key in candidates if _varies(sample[key][~np.isnan(sample[key])])]
@@ -137,7 +139,9 @@ class _Search:
 
     def _best_addition(self, target: int, parts: list[int], rows: np.ndarray, residuals: np.ndarray) -> int:
         shared = self.correlations[parts]
-        explained = (shared * np.linalg.solve(shared[:, parts] + 0.01 * np.eye(len(parts)), shared)).sum(axis=0)
+        explained = (shared * np.linalg.solve(shared[:, parts] + 0.01 * np.eye(len(parts)), shared)).sum(
+            axis=0
+        )
         gains = np.abs((residuals / residuals.std()).astype(np.float32) @ self.scores[rows])
         gains = gains / np.sqrt(np.maximum(1 - explained, 0.02))
         gains[[*parts, target]] = -1

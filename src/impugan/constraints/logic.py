@@ -103,6 +103,26 @@ class Within(Condition):
         return self.term.demands(box, self.low, self.high)
 
 
+class OneOf(Condition):
+    """The term equals one of some numbers."""
+
+    def __init__(self, term: Term, numbers: Iterable[float]) -> None:
+        super().__init__(term)
+        self.term, self.numbers = term, np.unique(list(numbers))
+
+    def _places(self, box: Box) -> Span:
+        (low, high), error = self.term.span(box), _FLOAT_ERROR * self.term.size(box)
+        return np.searchsorted(self.numbers, low - error), np.searchsorted(
+            self.numbers, high + error, "right"
+        ) - 1
+
+    def _possible(self, box: Box) -> Any:
+        return np.less_equal(*self._places(box))
+
+    def _demands(self, box: Box) -> Demands:
+        return self.term.demands(box, *(self.numbers.take(place, mode="clip") for place in self._places(box)))
+
+
 class Positive(Condition):
     """The term is above zero, by enough to move a cell on to the next step of its column."""
 
@@ -115,7 +135,7 @@ class Positive(Condition):
 
     def _demands(self, box: Box) -> Demands:
         size, step = self.term.size(box), max((box.columns[key].step for key in self.columns), default=0)
-        margin = np.where(size > 0, np.minimum(1e-5 * step, 1e-4 * size), 1e-5 * step)
+        margin = np.where(size > 0, 1e-4 * np.minimum(step, size), 1e-4 * step)
         return self.term.demands(box, margin + 100 * _FLOAT_ERROR * size + 1e-30, np.inf)
 
 

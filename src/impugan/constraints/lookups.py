@@ -101,7 +101,9 @@ def _unless_empty(allowed: Allowed, low: Any, high: Any, levels: np.ndarray | No
     if levels is not None:
         before = np.True_ if allowed.levels is None else allowed.levels
         levels = levels & before
-        return Allowed(allowed.low, allowed.high, levels | (before & ~levels.any(1, keepdims=True)), allowed.skip)
+        return Allowed(
+            allowed.low, allowed.high, levels | (before & ~levels.any(1, keepdims=True)), allowed.skip
+        )
     low, high = np.maximum(allowed.low, low), np.minimum(allowed.high, high)
     kept = low <= high
     return Allowed(np.where(kept, low, allowed.low), np.where(kept, high, allowed.high), None, allowed.skip)
@@ -145,7 +147,9 @@ def _unrefuted_pairs(codes: np.ndarray) -> Iterator[tuple[int, int]]:
             sample = sample[np.argsort(codes[source, sample], kind="stable")]
             keys, results = codes[source, sample], codes[targets][:, sample]
             first, second = results[:, :-1], results[:, 1:]
-            targets = targets[~((first != second) & (first > 0) & (second > 0) & (keys[1:] == keys[:-1])).any(1)]
+            targets = targets[
+                ~((first != second) & (first > 0) & (second > 0) & (keys[1:] == keys[:-1])).any(1)
+            ]
             if not len(targets):
                 break
         yield from ((int(source), int(target)) for target in targets)

@@ -43,7 +43,9 @@ _SUPPORTED = (
     "comparisons, AND, OR, NOT, IN, BETWEEN, IS NULL, CASE, IF, COALESCE, NULLIF, + - * /, POWER, SQRT, LN, "
     "LOG10, EXP, ABS, ROUND, FLOOR, CEIL, LEAST, GREATEST, YEAR, DATE_DIFF and INTERVAL"
 )
-_TOO_DEEP = f"It has more than {DEEPEST} levels or branches. Split it up, with `formula` columns for the parts."
+_TOO_DEEP = (
+    f"It has more than {DEEPEST} levels or branches. Split it up, with `formula` columns for the parts."
+)
 
 
 def parse(text: str) -> Tree:
@@ -51,9 +53,9 @@ def parse(text: str) -> Tree:
         raise ImpuganError(f"It is longer than {LONGEST:,} characters. Split it up.")
     try:
         tree = sqlglot.parse_one(text, read="duckdb", into=exp.Condition)
-    except RecursionError:
-        raise ImpuganError(_TOO_DEEP) from None
-    except sqlglot.errors.SqlglotError as error:
+    except (sqlglot.errors.SqlglotError, RecursionError) as error:
+        if isinstance(error.__cause__ or error, RecursionError):
+            raise ImpuganError(_TOO_DEEP) from None
         near = "".join(f" near {found['highlight']!r}" for found in getattr(error, "errors", [])[:1])
         raise ImpuganError(
             f"It isn't a SQL expression{near}. Put text in 'single quotes', and a name that has spaces or "
@@ -69,7 +71,9 @@ def _depth(node: Tree) -> int:
     depth = 0
     while (parent := node.parent) is not None and depth <= DEEPEST:
         runs = ((exp.Add, exp.Sub), exp.And, exp.Or)
-        in_run = node is parent.this and any(isinstance(node, run) and isinstance(parent, run) for run in runs)
+        in_run = node is parent.this and any(
+            isinstance(node, run) and isinstance(parent, run) for run in runs
+        )
         depth += (not in_run) + (0 if isinstance(parent, exp.In) else node.index or 0)
         node = parent  # type: ignore[assignment]
     return depth
@@ -120,7 +124,10 @@ class Translator:
                 ends = self._compare(exp.GTE, node.this, low), self._compare(exp.LTE, node.this, high)
                 return values.conjunction(ends)
             case exp.In() if node.expressions:
-                return values.disjunction([self._compare(exp.EQ, node.this, item) for item in node.expressions])
+                like = self._subject(node.this)
+                return values.one_of(
+                    self.value(node.this), [self.value(item, like) for item in node.expressions]
+                )
             case exp.Is(expression=exp.Null()):
                 test = values.is_null(self.value(node.this))
                 return ~test if node.args.get("negate") else test
@@ -178,7 +185,9 @@ class Translator:
             return Value(Coded(index, numbers), "number", absent)
         codes = {fold(label): code for code, label in enumerate(like.levels or ())}
         shared = [codes.get(fold(label), -1 - code) for code, label in enumerate(column.levels)]
-        return Value(Coded(index, np.array(range(len(shared)) if like is column else shared, float)), "label", absent)
+        return Value(
+            Coded(index, np.array(range(len(shared)) if like is column else shared, float)), "label", absent
+        )
 
     def value(self, node: Tree, like: Column | None = None) -> Value:
         node, like = node.unnest(), like or self._subject(node)  # type: ignore[assignment]
@@ -217,7 +226,9 @@ class Translator:
                 term = Absolute(inner.term) if isinstance(node, exp.Abs) else functions.scaled(inner.term, -1)
                 return inner._replace(term=term)
             case exp.Mul() | exp.Div():
-                return _multiplied(self.value(node.this), self.value(node.expression), isinstance(node, exp.Div))
+                return _multiplied(
+                    self.value(node.this), self.value(node.expression), isinstance(node, exp.Div)
+                )
             case exp.Pow():
                 return self._call(functions.power, node.this, node.expression)
             case exp.Log() if node.expression:

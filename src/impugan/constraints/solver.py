@@ -60,8 +60,13 @@ class Group:
         """Values that obey the rules if any are found, each as near to its wish as those before it allow."""
         values = {}
         for column in order:
+            if not box.gaps[column].any():
+                values[column] = closest(box, column, wishes[column])
+                continue
             box, wish = self.narrowed(box), np.nan_to_num(wishes[column])
-            options = [self._try(box, column, wish, side) for side in _sides(box, column, wish)]
+            options = [self._try(box, column, wish, ANYTHING)]
+            if not options[0][1].all():
+                options += [self._try(box, column, wish, side) for side in _sides(box, column, wish)]
             costs = [np.where(works, np.nan_to_num(np.abs(value - wish)), np.inf) for value, works in options]
             values[column] = np.choose(np.argmin(costs, axis=0), [value for value, _ in options])
             box = box.changed({})
@@ -87,11 +92,11 @@ def closest(box: Box, column: int, wish: np.ndarray) -> np.ndarray:
 
 
 def _sides(box: Box, column: int, wish: np.ndarray) -> list[Cells]:
-    """Where to look for a value: at the wish, and on either side of it in case it lies in a hole."""
+    """Where to look for a value when the wish lies in a hole."""
     if (levels := box.columns[column].levels) is not None:
-        return [ANYTHING, Cells(levels=np.arange(len(levels)) != wish[:, None])]
+        return [Cells(levels=np.arange(len(levels)) != wish[:, None])]
     step = box.columns[column].step or 1e-9 * np.abs(wish) + 1e-12
-    return [ANYTHING, Cells(low=wish + step), Cells(high=wish - step)]
+    return [Cells(low=wish + step), Cells(high=wish - step)]
 
 
 def propagate(box: Box, rules: Sequence[Rule], exact: bool = False) -> np.ndarray:
@@ -134,6 +139,8 @@ def _shave(box: Box, rule: Rule, column: int, rows: np.ndarray) -> bool:
             trial = part.changed({column: cells._replace(low=low, high=high)})
             is_barren = ~rule.condition.possible(trial)
             edge, width = edge + inwards * width * is_barren, np.where(is_barren, width, width / 2)
+            if not (width := np.where(width < 1e-14, 0, width)).any():
+                break
         ends[side, rows] = np.where(edge == start[side], -inwards * np.inf, np.sinh(edge))
     return box.narrow(column, Cells(ends[0], ends[1]), rows)
 

@@ -88,7 +88,9 @@ class Coded(Number):
     def _span(self, box: Box) -> Span:
         cells, order = box.cells[self.column], np.argsort(self.numbers)
         levels, numbers = cells.levels[:, order], self.numbers[order]
-        return _only(cells.value, numbers[levels.argmax(axis=1)], numbers[::-1][levels[:, ::-1].argmax(axis=1)])
+        return _only(
+            cells.value, numbers[levels.argmax(axis=1)], numbers[::-1][levels[:, ::-1].argmax(axis=1)]
+        )
 
     def demands(self, box: Box, low: Any, high: Any) -> Demands:
         error = 1e-13 * np.abs(self.numbers)
@@ -149,7 +151,9 @@ class Least(Arithmetic):
     def demands(self, box: Box, low: Any, high: Any) -> Demands:
         return all_demands(
             [
-                one.demands(box, low, np.where(other.span(box)[0] > high + 1e-13 * np.abs(high), high, np.inf))
+                one.demands(
+                    box, low, np.where(other.span(box)[0] > high + 1e-13 * np.abs(high), high, np.inf)
+                )
                 for one, other in (self.terms, self.terms[::-1])
             ]
         )
@@ -163,7 +167,10 @@ class Absolute(Arithmetic):
     def demands(self, box: Box, low: Any, high: Any) -> Demands:
         (least, most), low = self.terms[0].span(box), np.maximum(low, 0)
         negative, positive = least <= -low, most >= low
-        negative, positive = negative | (~positive & (least < -most)), positive | (~negative & (least >= -most))
+        negative, positive = (
+            negative | (~positive & (least < -most)),
+            positive | (~negative & (least >= -most)),
+        )
         return self.terms[0].demands(box, np.where(negative, -high, low), np.where(positive, high, -low))
 
 

@@ -15,6 +15,7 @@ from impugan.constraints.logic import (
     Among,
     Choice,
     Condition,
+    OneOf,
     Positive,
     Within,
     all_of,
@@ -130,6 +131,16 @@ def at_most(left: Value, right: Value) -> Test:
 
 def equal(left: Value, right: Value) -> Test:
     return conjunction([at_most(left, right), at_most(right, left)])
+
+
+def one_of(value: Value, items: Sequence[Value]) -> Test:
+    test = disjunction([equal(value, item) for item in items])
+    numbers = [
+        item.term.value for item in items if isinstance(item.term, Constant) and item.unit == value.unit
+    ]
+    if isinstance(value.term, Coded) or len(numbers) < len(items):
+        return test
+    return Test.of(OneOf(value.term, numbers), test.false, value.absent)
 
 
 def total(values: Sequence[Value], signs: Sequence[int]) -> Value:
