@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import polars as pl
 
 from impugan import frames
@@ -94,6 +95,12 @@ def without(table: Any, hidden: np.ndarray) -> Any:
     frame = frames.to_polars(table)
     if isinstance(table, np.ndarray) and table.dtype.kind in "iub":
         return np.where(hidden, np.nan, table)
+    if isinstance(table, pd.DataFrame):
+        table = table.copy()
+        for position, series in enumerate(frame):
+            # As floats, which is what pandas would make of them, these would lose their last digits.
+            if series.dtype.is_integer() and (series.cast(pl.Float64).abs() >= 2**53).any():
+                table.isetitem(position, table.iloc[:, position].convert_dtypes().array)
     rows = {series.name: np.flatnonzero(cells) for series, cells in zip(frame, hidden.T) if cells.any()}
     return frames.patch(table, frame, {name: (at, frame[name].clear(len(at))) for name, at in rows.items()})
 
