@@ -1,0 +1,168 @@
+"""Decide each cell of the fused table: its value, where that came from, and what limits a gap."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from impugan.errors import ImpuganError, listing, notice
+from impugan.fusion.advice import spec_lines
+from impugan.fusion.layout import Layout
+from impugan.fusion.part import LIMIT, Part, limit_of, total_of
+from impugan.fusion.plan import FILLED, Plan
+from impugan.schema import quantities
+from impugan.schema.labels import as_text, fold
+
+CONFLICTS = {
+    "column": pl.String,
+    "kept": pl.String,
+    "overruled": pl.String,
+    "cells": pl.Int64,
+    "compared": pl.Int64,
+}
+
+
+@dataclass(frozen=True)
+class Cells:
+    """`origins` names the source of each value. `limits` and `totals` hold only the columns that have any."""
+
+    values: pl.DataFrame
+    origins: pl.DataFrame
+    limits: dict[str, pl.Series]
+    totals: dict[str, pl.Series]
+    conflicts: pl.DataFrame
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What one source says about a column, row by row: a value, a limit, or nothing."""
+
+    part: Part
+    value: pl.Series
+    limit: pl.Series
+
+    @property
+    def speaks(self) -> pl.Series:
+        return self.value.is_not_null() | self.limit.is_not_null()
+
+
+def merge_cells(layout: Layout, plan: Plan) -> Cells:
+    origin_type = pl.Enum([*plan.sources, FILLED])
+    values, origins, limits, totals, conflicts = [], [], {}, {}, []
+    for name in dict.fromkeys(
+        [*layout.key * bool(plan.every), *(n for p in layout.parts for n in p.columns)]
+    ):
+        if name == plan.source_column:
+            continue
+        holders = [part for part in layout.parts if part.has([name])]
+        givers = [p for p in holders if p in layout.own or name not in layout.join_columns(p, plan)]
+        value, origin, limit, disagreements = _merge([_offer(layout, part, name) for part in givers], plan)
+        if layout.steps is not None and name in layout.steps:
+            value, origin = layout.steps[name], origin.fill_null(FILLED)
+        values.append(value)
+        origins.append(origin.cast(origin_type).alias(name))
+        conflicts += disagreements
+        limits |= {name: limit} if limit.count() else {}
+        totals |= _totals(layout, givers, name)
+    in_steps = layout.steps is not None and plan.source_column in layout.steps
+    sources = layout.steps[plan.source_column] if in_steps else layout.source_names()  # type: ignore[index]
+    table = pl.DataFrame([*values, sources.alias(plan.source_column)])
+    return Cells(table, pl.DataFrame(origins), limits, totals, _decided(conflicts, plan))
+
+
+def _offer(layout: Layout, part: Part, name: str) -> Offer:
+    has_limits = limit_of(name) in part.frame
+    limit = layout.gather(part, limit_of(name)) if has_limits else pl.Series(dtype=LIMIT).clear(len(layout))
+    return Offer(part, layout.gather(part, name), limit)
+
+
+def _merge(offers: list[Offer], plan: Plan) -> tuple[pl.Series, pl.Series, pl.Series, list[tuple]]:
+    """The best-ranked source that speaks decides. A later exact value inside its band refines it."""
+    ranking = plan.ranking(offers[0].value.name)
+    first, *later = sorted(offers, key=lambda offer: [*ranking, offer.part.name].index(offer.part.name))
+    value, limit = first.value, first.limit
+    origin = _where(first.speaks, pl.lit(first.part.name), pl.lit(None, pl.String))
+    slack, conflicts = sum(offer.part.slack.get(value.name, 0) for offer in offers), []
+    for offer in later:
+        both = origin.is_not_null() & offer.speaks
+        clashes = pl.zeros(len(both), pl.Boolean, eager=True)
+        if both.any():
+            kept = Offer(first.part, value.filter(both), limit.filter(both))
+            agree = _agree(kept, Offer(offer.part, offer.value.filter(both), offer.limit.filter(both)), slack)
+            clashes = clashes.scatter(both.arg_true(), pl.Series(~agree))
+            tally = (
+                pl.DataFrame({"kept": origin, "clash": clashes})
+                .filter(both)
+                .group_by("kept", maintain_order=True)
+            )
+            counts = tally.agg(pl.col("clash").sum(), pl.len()).rows()
+            conflicts += [(value.name, name, offer.part.name, *rest) for name, *rest in counts if rest[0]]
+        takes = (origin.is_null() & offer.speaks) | (value.is_null() & offer.value.is_not_null() & ~clashes)
+        value, limit = _where(takes, offer.value, value), _where(takes, offer.limit, limit)
+        origin = _where(takes, pl.lit(offer.part.name), origin)
+    return value, _where(value.is_not_null(), origin, pl.lit(None, pl.String)), limit, conflicts
+
+
+def _where(condition: pl.Series, then: pl.Series | pl.Expr, otherwise: pl.Series | pl.Expr) -> pl.Series:
+    return pl.select(pl.when(condition).then(then).otherwise(otherwise)).to_series()
+
+
+def _agree(first: Offer, second: Offer, slack: float) -> np.ndarray:
+    """Whether the two could describe one value, allowing for rounding in a converted unit."""
+    if first.value.dtype.is_nested() or first.value.dtype.is_temporal():
+        return (first.value == second.value).to_numpy()
+    if not first.value.dtype.is_numeric():
+        return (_labels(first).list.set_intersection(_labels(second)).list.len() > 0).to_numpy()
+    if first.value.dtype.is_integer() and not (slack or first.limit.count() or second.limit.count()):
+        return (first.value == second.value).to_numpy()
+    (low, high), (other_low, other_high) = _ends(first), _ends(second)
+    start, end = np.maximum(low, other_low), np.minimum(high, other_high)
+    return (start <= end + slack) | np.isclose(start, end, rtol=1e-12, atol=0)
+
+
+def _ends(offer: Offer) -> list[np.ndarray]:
+    exact = quantities.to_numbers(offer.value)
+    return [np.where(np.isnan(exact), offer.limit.struct[end].to_numpy(), exact) for end in ("low", "high")]
+
+
+def _labels(offer: Offer) -> pl.Series:
+    text = as_text(offer.value)
+    lists = _where(text.is_not_null(), pl.concat_list(pl.lit(text)), offer.limit.struct["levels"])
+    folded = {label: fold(label) for label in lists.explode().drop_nulls().unique()}
+    return lists.list.eval(pl.element().replace(folded)).fill_null([])
+
+
+def _totals(layout: Layout, parts: list[Part], name: str) -> dict[str, pl.Series]:
+    given = {part.name: layout.gather(part, total_of(name)) for part in parts if total_of(name) in part.frame}
+    if not given:
+        return {}
+    merged = pl.select(pl.coalesce(*given.values())).to_series()
+    if merged.count() < sum(totals.count() for totals in given.values()):
+        raise ImpuganError(
+            f"Sources {listing(given)} give totals of {name!r} for the same steps. `drop` it from one."
+        )
+    return {name: merged}
+
+
+def _decided(conflicts: list[tuple], plan: Plan) -> pl.DataFrame:
+    """The conflicts as a frame, if a declared priority settles them all."""
+
+    def describe(rows: list[tuple]) -> str:
+        return "; ".join(
+            f"{kept!r} and {other!r} on {name!r} in {cells:,} of {compared:,} cells"
+            for name, kept, other, cells, compared in rows[:6]
+        ) + (f"; and {len(rows) - 6:,} more" if len(rows) > 6 else "")
+
+    if undecided := [row for row in conflicts if row[1] not in plan.ranking(row[0])]:
+        stacked = [plan.source_column, *plan.spec.key]
+        raise ImpuganError(
+            f"Sources disagree: {describe(undecided)}. If the columns mean different things, `rename` one. "
+            + (f"If equal keys aren't the same unit, set key = {stacked}. " if plan.spec.key else "")
+            + "Otherwise say which source to believe, best first:"
+            + spec_lines(priority=list(plan.sources))
+        )
+    if conflicts:
+        notice(f"Sources disagree: {describe(conflicts)}. By `priority`, the first of each pair is kept.")
+    return pl.DataFrame(conflicts, schema=CONFLICTS, orient="row")

@@ -1,0 +1,242 @@
+"""Compare the columns that sources share, before any training."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from impugan.errors import ImpuganError, listing, notice
+from impugan.fusion.advice import spec_lines
+from impugan.fusion.bands import read_band
+from impugan.fusion.part import Part, limit_of
+from impugan.fusion.plan import Plan
+from impugan.fusion.units import distance, likely_conversion
+from impugan.schema import quantities
+from impugan.schema.labels import as_text, fold
+
+DIFFERENCES = {
+    "column": pl.String,
+    "source": pl.String,
+    "observed": pl.Int64,
+    "mean": pl.Float64,
+    "sd": pl.Float64,
+    "commonest": pl.String,
+    "distance": pl.Float64,
+}
+_FEW_LEVELS, _FEW_CODES, _ENOUGH_ROWS = 20, 10, 30
+_SYNONYMS = ({"yes", "y", "true", "t", "1"}, {"no", "n", "false", "f", "0"})
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The observed cells of one column in one source."""
+
+    part: Part
+    series: pl.Series
+
+    @cached_property
+    def numbers(self) -> np.ndarray | None:
+        """The finite values, if the cells are numbers."""
+        series = self.series
+        if series.dtype == pl.String:
+            series = series.filter(~quantities.not_a_value(series))
+        values = quantities.to_numbers(series)
+        if series.dtype == pl.Boolean or np.isnan(values).any() or not np.isfinite(values).any():
+            return None
+        return values[np.isfinite(values)]
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """Each label as it is spelt, commonest first."""
+        counts = as_text(self.series).alias("label").value_counts()
+        return dict(counts.sort("count", "label", descending=[True, False]).iter_rows())
+
+    @cached_property
+    def shares(self) -> dict[str, float]:
+        shares: dict[str, float] = {}
+        for label, count in self.counts.items():
+            shares[fold(label)] = shares.get(fold(label), 0) + count / len(self.series)
+        return shares
+
+    @property
+    def are_codes(self) -> bool:
+        return self.numbers is not None and bool(np.isin(self.numbers, np.arange(-1, _FEW_CODES + 1)).all())
+
+    def lacking_in(self, other: Sample) -> list[str]:
+        return [label for label in self.counts if fold(label) not in other.shares]
+
+    def __str__(self) -> str:
+        if self.numbers is None or self.are_codes:
+            return f"{listing(sorted(self.counts), 6)} in {self.part.source.label}"
+        low, high = np.quantile(self.numbers, [0.05, 0.95])
+        return f"mostly {low:,.4g} to {high:,.4g} in {self.part.source.label}"
+
+
+def compare(parts: Sequence[Part], names: Sequence[str], plan: Plan) -> pl.DataFrame:
+    """How each source's column differs from that of the first that has it. Raises if they can't be alike."""
+    rows, problems = [], []
+    for name in names:
+        columns = [(part, part.frame[name].drop_nulls()) for part in parts if part.has([name])]
+        samples = [
+            Sample(part, series) for part, series in columns if len(series) and not series.dtype.is_nested()
+        ]
+        if len(samples) < 2:
+            continue
+        reference = _reference(samples)
+        rows += [_difference(sample, reference) for sample in samples]
+        if name not in plan.comparable:
+            problems += [
+                (name, text) for s in samples if s is not reference for text in _problems(s, reference)
+            ]
+    if problems:
+        raise ImpuganError(
+            "\n\n".join(f"Column {name!r} {text}" for name, text in problems)
+            + "\n\nIf a difference is real, say so instead:"
+            + spec_lines(comparable=list(dict.fromkeys([*plan.comparable, *(name for name, _ in problems)])))
+        )
+    return pl.DataFrame(rows, schema=DIFFERENCES, orient="row")
+
+
+def _reference(samples: list[Sample]) -> Sample:
+    """The first source with enough rows to compare with, and numbers rather than bands."""
+    fine = [s for s in samples if s.numbers is not None or not all(map(read_band, s.counts))] or samples
+    return next((sample for sample in fine if len(sample.series) >= _ENOUGH_ROWS), fine[0])
+
+
+def _difference(sample: Sample, reference: Sample) -> tuple[object, ...]:
+    start = (sample.series.name, sample.part.name, len(sample.series))
+    if sample.numbers is not None and reference.numbers is not None:
+        return (
+            *start,
+            sample.numbers.mean(),
+            sample.numbers.std(),
+            None,
+            distance(sample.numbers, reference.numbers),
+        )
+    overlap = sum(min(share, reference.shares.get(label, 0)) for label, share in sample.shares.items())
+    return *start, None, None, next(iter(sample.counts)), round(1 - overlap, 12)
+
+
+def _problems(sample: Sample, reference: Sample) -> Iterator[str]:
+    """Yield what stops the fusion; give notice of what is only unusual."""
+    name, source = sample.series.name, sample.part.name
+    holds = f"holds {sample}, but {reference}."
+    is_time = [s.series.dtype.is_temporal() for s in (sample, reference)]
+    if any(is_time):
+        if not all(is_time):
+            yield f"holds dates or times in only one of {source!r} and {reference.part.name!r}. Make them alike."
+    elif sample.numbers is not None and reference.numbers is not None:
+        yield from _number_problems(sample, reference, holds)
+    elif reference.numbers is not None and not reference.are_codes and any(map(read_band, sample.counts)):
+        yield f"{holds} If these labels are bands:" + spec_lines(source, bands={name: "auto"})
+    elif (sample.numbers is None) != (reference.numbers is None) and not (
+        sample.are_codes or reference.are_codes
+    ):
+        worded = sample if sample.numbers is None else reference
+        words = [label for label in worded.counts if np.isnan(quantities.to_numbers(pl.Series([label]))[0])][
+            :6
+        ]
+        yield (
+            f"{holds} Give the labels' ends under `bands`, or if they mark gaps:"
+            + spec_lines(worded.part.name, missing={name: words})
+        )
+    else:
+        yield from _label_problems(sample, reference, holds)
+
+
+def _number_problems(sample: Sample, reference: Sample, holds: str) -> Iterator[str]:
+    name, source = sample.series.name, sample.part.name
+    assert sample.numbers is not None and reference.numbers is not None
+    values, expected = np.unique(sample.numbers), np.unique(reference.numbers)
+    if sample.are_codes and reference.are_codes:
+        shift = expected[0] - values[0]
+        has_repeats = min(len(s.series) for s in (sample, reference)) >= 3 * len(values) > 3
+        if shift and has_repeats and np.array_equal(values + shift, expected):
+            recode = {str(int(value)): int(value + shift) for value in values}
+            yield f"{holds} If they are the same levels, in this order:" + spec_lines(
+                source, recode={name: recode}
+            )
+        else:
+            _notice_missing_levels(sample, reference)
+        return
+    if min(len(values), len(expected)) >= 4 and (
+        found := likely_conversion(sample.numbers, reference.numbers)
+    ):
+        if found.units:
+            lines = spec_lines(source, units={name: found.units[0]})
+            lines += spec_lines(reference.part.name, units={name: found.units[1]})
+            yield f"{holds} It looks like {found.units[0]} against {found.units[1]}:{lines}"
+        else:
+            scale = {"scale": float(f"{found.scale:.6g}")}
+            yield f"{holds} It looks like another unit:" + spec_lines(source, units={name: scale})
+    elif (
+        len(expected) > 1 and len(sample.numbers) >= 10 and distance(sample.numbers, reference.numbers) > 0.95
+    ):
+        notice(
+            f"Column {name!r} {holds} This is taken as a real difference. "
+            "If it is a unit or a missing code, declare it with that source's `units` or `missing`."
+        )
+
+
+def _label_problems(sample: Sample, reference: Sample, holds: str) -> Iterator[str]:
+    own, theirs = sample.lacking_in(reference), reference.lacking_in(sample)
+    if max(len(own), len(theirs)) > 10 * _FEW_LEVELS:
+        return
+    pairs = {label: _counterpart(label, theirs) for label in own}
+    paired_share = sum(sample.shares[fold(label)] for label, match in pairs.items() if match)
+    sizes = [len(s.shares) for s in (sample, reference)]
+    are_levels = all(1 < len(s.shares) <= min(_FEW_LEVELS, len(s.series) - 1) for s in (sample, reference))
+    share_none = are_levels and len(own) == len(sample.counts)
+    if share_none or (max(sizes) <= _FEW_LEVELS and all(pairs.values()) and paired_share >= 0.1):
+        recode = {label: _typed(match or "...", reference) for label, match in sorted(pairs.items())}
+        yield (
+            f"{holds} If they are the same levels, give each label's counterpart, or a list of several:"
+            + spec_lines(sample.part.name, recode={sample.series.name: recode})
+        )
+    elif max(sizes) <= _FEW_LEVELS:
+        _notice_missing_levels(sample, reference)
+
+
+def _counterpart(label: str, candidates: list[str]) -> str | None:
+    """The one candidate that is the label's abbreviation, full form or synonym."""
+    text = fold(label)
+
+    def matches(other: str) -> bool:
+        if any({text, other} <= words for words in _SYNONYMS):
+            return True
+        if any(character.isdigit() for character in text + other):
+            return False
+        abbreviates = bool(text and other) and (other.startswith(text) or text.startswith(other))
+        return abbreviates or difflib.SequenceMatcher(None, text, other).ratio() > 0.85
+
+    found = [candidate for candidate in candidates if matches(fold(candidate))]
+    return found[0] if len(found) == 1 else None
+
+
+def _typed(label: str, like: Sample) -> object:
+    if like.series.dtype == pl.Boolean and label in ("true", "false"):
+        return label == "true"
+    return int(label) if like.are_codes and label.lstrip("-").isdigit() else label
+
+
+def _notice_missing_levels(sample: Sample, reference: Sample) -> None:
+    name = sample.series.name
+    for coarse, fine in ((sample, reference), (reference, sample)):
+        absent = sorted(fine.lacking_in(coarse))
+        is_telling = len(coarse.series) >= _ENOUGH_ROWS and len(coarse.shares) > 1
+        if (
+            is_telling
+            and limit_of(name) not in coarse.part.frame
+            and sum(fine.shares[fold(a)] for a in absent) > 0.2
+        ):
+            notice(
+                f"Column {name!r} never holds {listing(absent, 6)} in {coarse.part.source.label}, but often does in "
+                f"{fine.part.source.label}. This is taken as a real difference. If the first merges levels or "
+                "names them otherwise, declare that with its `recode`."
+            )
+            return

@@ -1,0 +1,150 @@
+"""All that is declared about a fusion, from keyword arguments or a TOML file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from impugan.errors import ImpuganError, unknown
+from impugan.fusion.source import Source, as_list, duration
+from impugan.spec import Spec, checked_keys, read_toml
+
+FILLED = "filled"
+OWN_KEYS = ("priority", "units", "comparable", "every", "timezone")
+SPEC_KEYS = tuple(item.name for item in fields(Spec))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The sources by name, the ordinary spec, and the settings that only a fusion has.
+
+    `time` is the fused table's name for the sources' columns of times, even if its rows aren't ordered.
+    """
+
+    sources: dict[str, Source]
+    spec: Spec
+    time: str | None
+    priority: Any = ()
+    units: Mapping[str, str] = field(default_factory=dict)
+    comparable: tuple[str, ...] = ()
+    every: str | None = None
+    timezone: str | None = None
+
+    @classmethod
+    def declared(cls, sources: Any, settings: Mapping[str, Any]) -> Plan:
+        settings = {key: value for key, value in settings.items() if value is not None}
+        for key in settings.keys() - {*OWN_KEYS, *SPEC_KEYS}:
+            raise unknown("setting", key, ["sources", *OWN_KEYS, *SPEC_KEYS], "the fusion")
+        named = named_sources(sources)
+        first = next(iter(named.values()))
+        if first.tolerance is not None:
+            raise ImpuganError(
+                f"The first source gives the rows, so {first.label} has nothing to be joined to. "
+                "Put the source with 'tolerance' after the one whose rows you want."
+            )
+        if not isinstance(settings.get("units", {}), Mapping):
+            raise ImpuganError("'units' must map column names to the fused table's units, such as \"cm\".")
+        implied = {"source": "source", "key": first.key, "time": first.time if "every" in settings else None}
+        spec = Spec.from_mapping(implied | {key: settings[key] for key in SPEC_KEYS if key in settings})
+        times = [*spec.time, *(source.time for source in named.values() if source.time)]
+        plan = cls(
+            named,
+            spec,
+            times[0] if times and len(spec.time) <= 1 else None,
+            _priority(settings.get("priority"), list(named)),
+            _target_units(named) | dict(settings.get("units", {})),
+            tuple(map(str, as_list(settings.get("comparable")))),
+            duration(settings.get("every"), "'every'"),
+            settings.get("timezone"),
+        )
+        return plan._on_grid() if plan.every else plan
+
+    def _on_grid(self) -> Plan:
+        if len(self.spec.time) != 1:
+            raise ImpuganError("'every' needs 'time', the name of one column of dates or times.")
+        group = self.spec.group or tuple(name for name in self.spec.key if name not in self.spec.time)
+        return replace(self, spec=replace(self.spec, key=(), group=group))
+
+    def to_mapping(self) -> dict[str, Any]:
+        settings = self.spec.to_mapping() | {key: getattr(self, key) for key in OWN_KEYS}
+        return {"sources": [source.to_mapping() for source in self.sources.values()], "settings": settings}
+
+    @classmethod
+    def from_mapping(cls, entries: Mapping[str, Any]) -> Plan:
+        return cls.declared([Source(**source) for source in entries["sources"]], entries["settings"])
+
+    @property
+    def source_column(self) -> str:
+        return str(self.spec.source)
+
+    @property
+    def key(self) -> list[str]:
+        """The columns that identify a row of the fused table."""
+        return list(self.spec.group + self.spec.time if self.every else self.spec.key)
+
+    def ranking(self, column: str) -> list[str]:
+        """The sources declared to win a disagreement over `column`, best first."""
+        return self.priority.get(column, []) if isinstance(self.priority, Mapping) else self.priority
+
+
+def named_sources(sources: Any) -> dict[str, Source]:
+    """Sources by name, from a list or mapping of sources, frames or paths."""
+    if not isinstance(sources, Mapping | list | tuple) or not sources:
+        raise ImpuganError("Give the sources as a list, such as [Source(a, name='a'), Source(b, name='b')].")
+    pairs = sources.items() if isinstance(sources, Mapping) else (("", source) for source in sources)
+    named: dict[str, Source] = {}
+    for position, (name, source) in enumerate(pairs, 1):
+        source = source if isinstance(source, Source) else Source(source)
+        name = str(name) or source.name or _default_name(source.data, position, named)
+        if name in named or name == FILLED:
+            raise ImpuganError(f"The name {name!r} is taken. Give each source a name of its own.")
+        named[name] = replace(source, name=name)
+    return named
+
+
+def _default_name(data: Any, position: int, taken: Mapping[str, Source]) -> str:
+    if not isinstance(data, str | os.PathLike):
+        return f"source{position}"
+    name = Path(Path(data).name.removesuffix(".gz")).stem
+    return f"{name}{position}" if name in taken or name == FILLED else name
+
+
+def _target_units(sources: Mapping[str, Source]) -> dict[str, str]:
+    """For each column, the unit of the first source that names one."""
+    declared = [item for source in sources.values() for item in source.units.items()]
+    return {column: unit for column, unit in reversed(declared) if isinstance(unit, str)}
+
+
+def _priority(priority: Any, names: list[str]) -> Any:
+    if isinstance(priority, Mapping):
+        return {str(column): _priority(as_list(order), names) for column, order in priority.items()}
+    for name in as_list(priority):
+        if name not in names:
+            raise unknown("source", name, names, "'priority'")
+    return as_list(priority)
+
+
+def read_spec(path: str | os.PathLike[str], data: str | os.PathLike[str] | None = None) -> dict[str, Any]:
+    """The arguments of `fuse` that a TOML spec holds. Its paths start at `data`, or at its own folder."""
+    entries = read_toml(path)
+    declared = entries.get("sources", {})
+    if not isinstance(declared, Mapping):
+        raise ImpuganError(f"In {path}, start each source with a heading such as [sources.clinic].")
+    for key in entries.keys() - {"sources", *OWN_KEYS, *SPEC_KEYS}:
+        raise unknown("key", key, ["sources", *OWN_KEYS, *SPEC_KEYS], str(path))
+    folder = Path(path).parent if data is None else Path(data)
+    return entries | {"sources": [_read_source(name, item, folder) for name, item in declared.items()]}
+
+
+def _read_source(name: str, entries: Any, folder: Path) -> Source:
+    if not isinstance(entries, Mapping) or not isinstance(entries.get("path", ""), str):
+        raise ImpuganError(
+            f'Source {name!r} must be a table of settings, with a line such as path = "a.csv".'
+        )
+    settings = checked_keys({k: v for k, v in entries.items() if k != "path"}, Source, f"source {name!r}")
+    return Source(
+        **settings | {"name": name, "data": folder / entries["path"] if "path" in entries else None}
+    )

@@ -1,0 +1,141 @@
+"""One source and what is declared about it."""
+
+from __future__ import annotations
+
+import numbers
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from impugan.errors import ImpuganError, unknown
+
+AGGREGATES = ("mean", "sum", "last", "first", "min", "max", "median")
+_CHOICES = {
+    "duplicates": ("first", "last", "mean", "keep"),
+    "direction": ("nearest", "backward", "forward"),
+    "ambiguous": ("earliest", "latest"),
+    "stamp": ("start", "end"),
+}
+_BY_COLUMN = ("rename", "constants", "where", "missing", "units", "recode", "bands", "aggregate")
+_DURATION = re.compile(r"(\d+(ms|mo|s|m|h|d|w|y))+")
+EVERY_COLUMN = "*"
+
+
+@dataclass(eq=False)
+class Source:
+    """A table to fuse, with how it differs from the others.
+
+    `data` is a frame or the path of a file. The settings name columns as they are after `rename`.
+
+    Parameters
+    ----------
+    name : what the `source` column and the origins call it. By default a file's name, or its position.
+    key : the columns that identify one of its rows. If they aren't the fused table's key, each row
+        of the fused table looks up one row here.
+    rename, keep, drop, constants, where : `{"old": "new"}`; columns to keep or to drop; columns to add,
+        `{"station": "A"}`; rows to keep, `{"wave": [1, 2]}`.
+    missing : codes for a gap, `{"chol": 0}`, or a list of codes for every column.
+    units : `{"height": "inch"}`, or `{"income": {"scale": 1000, "offset": 0}}`.
+    recode : `{"sex": {"M": "male"}}`. A list, `{"grade": {"yes": [1, 2, 3, 4]}}`, means one of these.
+    bands : `{"age": {"young": (18, 29)}}` with both ends included, or `{"age": "auto"}` to read the labels.
+    weights : its column of survey weights.
+    duplicates : what to do with rows that share a key: "first", "last" or "mean"; on a grid also "keep".
+    time, timezone, ambiguous : its column of times; the zone of their clock; and, for the hour that a clock
+        change repeats, "earliest" or "latest" if the order of the rows can't tell.
+    tolerance, direction : join each row to the "nearest", "backward" or "forward" reading within this time.
+    aggregate, period, stamp : on a grid, what a step's readings make, `{"rain": "sum"}`; the time between
+        readings; and whether a time marks the "start" or the "end" of what its reading covers.
+    file : how to read the file, `{"sheet": "2024"}`.
+    """
+
+    data: Any = field(default=None, repr=False)
+    name: str = ""
+    _: KW_ONLY
+    key: Any = ()
+    rename: Any = None
+    keep: Any = ()
+    drop: Any = ()
+    constants: Any = None
+    where: Any = None
+    missing: Any = None
+    units: Any = None
+    recode: Any = None
+    bands: Any = None
+    weights: str | None = None
+    duplicates: str | None = None
+    time: str | None = None
+    timezone: str | None = None
+    ambiguous: str | None = None
+    tolerance: Any = None
+    direction: str | None = None
+    aggregate: Any = None
+    period: Any = None
+    stamp: str | None = None
+    file: Any = None
+
+    def __post_init__(self) -> None:
+        self.name = str(self.name)
+        for setting in ("key", "keep", "drop"):
+            setattr(self, setting, tuple(map(str, as_list(getattr(self, setting)))))
+        for setting in _BY_COLUMN:
+            setattr(self, setting, self._by_column(setting))
+        for setting in ("weights", "time", "timezone"):
+            if not isinstance(getattr(self, setting), str | None):
+                raise ImpuganError(f"{setting!r} in {self.label} must be one name, in quotes.")
+        chosen = [(setting, getattr(self, setting), known) for setting, known in _CHOICES.items()]
+        for setting, value, known in chosen + [("aggregate", v, AGGREGATES) for v in self.aggregate.values()]:
+            if value is not None and value not in known:
+                raise unknown(setting, value, known, self.label)
+        for column, labels in self.recode.items():
+            if not isinstance(labels, Mapping):
+                raise ImpuganError(f"'recode' for {column!r} in {self.label} must map old labels to new.")
+        self.period = duration(self.period, f"'period' in {self.label}")
+        if not isinstance(self.tolerance, numbers.Real):
+            self.tolerance = duration(self.tolerance, f"'tolerance' in {self.label}")
+
+    def _by_column(self, setting: str) -> dict[str, Any]:
+        entries = getattr(self, setting)
+        if entries is None or isinstance(entries, Mapping):
+            return {str(column): value for column, value in (entries or {}).items()}
+        if setting in ("missing", "aggregate"):
+            return {EVERY_COLUMN: entries}
+        raise ImpuganError(f"{setting!r} in {self.label} must map column names to their settings.")
+
+    @property
+    def label(self) -> str:
+        return f"source {self.name!r}" if self.name else "a source"
+
+    def to_mapping(self) -> dict[str, Any]:
+        """The settings, without the data, in a form that JSON can hold."""
+        settings = {key: value for key, value in vars(self).items() if key != "data"}
+        return {key: _plain(value) for key, value in settings.items() if value or value == 0}
+
+
+def as_list(value: Any) -> list[Any]:
+    if isinstance(value, str) or not hasattr(value, "__iter__"):
+        return [] if value is None else [value]
+    return list(value)
+
+
+def duration(value: Any, what: str) -> str | None:
+    """A length of time as Polars spells it, from text such as "15min" or from a timedelta."""
+    if value is None:
+        return None
+    if hasattr(value, "total_seconds"):
+        value = f"{round(value.total_seconds() * 1000)}ms"
+    text = str(value).replace(" ", "").replace("min", "m").replace("D", "d").replace("H", "h")
+    if not _DURATION.fullmatch(text):
+        raise ImpuganError(
+            f'{what} must be a length of time such as "30m", "1h", "1d" or "1mo", not {value!r}.'
+        )
+    return text
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, Sequence | set) and not isinstance(value, str):
+        return [_plain(item) for item in value]
+    value = value.item() if hasattr(value, "item") else value
+    return value if isinstance(value, str | int | float | None) else str(value)

@@ -1,0 +1,104 @@
+"""Convert units, and recognise a conversion that wasn't declared."""
+
+from __future__ import annotations
+
+import functools
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.stats import ks_2samp
+
+from impugan.errors import ImpuganError, require
+
+
+class Conversion(NamedTuple):
+    """Multiply by `scale`, then add `offset`. The units are named if Pint knows them."""
+
+    scale: float
+    offset: float = 0.0
+    units: tuple[str, str] | None = None
+
+    def inverse(self) -> Conversion:
+        return Conversion(1 / self.scale, -self.offset / self.scale, self.units and self.units[::-1])
+
+
+_ONE_WAY = (
+    Conversion(2.54, 0, ("inch", "cm")),
+    Conversion(30.48, 0, ("foot", "cm")),
+    Conversion(0.0254, 0, ("inch", "m")),
+    Conversion(0.3048, 0, ("foot", "m")),
+    Conversion(0.45359237, 0, ("lb", "kg")),
+    Conversion(1.609344, 0, ("mile", "km")),
+    Conversion(1.8, 32, ("degC", "degF")),
+    Conversion(1, 273.15, ("degC", "kelvin")),
+    # Powers of ten, the calendar and the clock, then mg/dL for glucose, cholesterol and creatinine.
+    *(Conversion(scale) for scale in (10, 100, 1e3, 1e6, 12, 60, 365.25, 3600, 18.016, 38.67, 88.4)),
+)
+_COMMON = (*_ONE_WAY, *(conversion.inverse() for conversion in _ONE_WAY))
+_LARGE = 5
+
+
+@functools.cache
+def _registry() -> Any:
+    return require("pint", "units", "Converting named units").UnitRegistry()
+
+
+def declared_conversion(unit: Any, target: str | None, where: str) -> Conversion:
+    """The conversion for a unit's name, a scale, or a table with a scale and an offset."""
+    if isinstance(unit, str):
+        return Conversion(1) if unit == target else _named_conversion(unit, str(target), where)
+    entries = dict(unit) if isinstance(unit, Mapping) else {"scale": unit}
+    scale, offset = entries.pop("scale", 1), entries.pop("offset", 0)
+    if (
+        entries
+        or not all(isinstance(v, numbers.Real) and math.isfinite(v) for v in (scale, offset))
+        or not scale
+    ):
+        raise ImpuganError(
+            f'The unit of {where} must be a name such as "inch", or numbers such as '
+            f"{{ scale = 1000, offset = 0 }}, not {unit!r}."
+        )
+    return Conversion(scale, offset)
+
+
+def _named_conversion(unit: str, target: str, where: str) -> Conversion:
+    quantity = _registry().Quantity
+    try:
+        zero, one, thousand = (quantity(value, unit).to(target).magnitude for value in (0.0, 1.0, 1000.0))
+    except Exception as error:  # Pint's parser raises many kinds of error on text that isn't a unit
+        raise ImpuganError(
+            f"Can't convert {where} from {unit!r} to {target!r}: {error}. "
+            "Correct the names, or give the factor, such as { scale = 38.67 }."
+        ) from error
+    scale = (thousand - zero) / 1000
+    if not math.isclose(one, zero + scale):
+        raise ImpuganError(f"{unit!r} to {target!r} isn't a scale and an offset. Convert {where} beforehand.")
+    return Conversion(float(f"{scale:.14g}"), float(f"{zero:.14g}"))
+
+
+def distance(first: np.ndarray, second: np.ndarray) -> float:
+    """The largest gap between two distribution functions: 0 for the same, 1 for no overlap."""
+    return float(ks_2samp(first, second, method="asymp").statistic)
+
+
+def likely_conversion(values: np.ndarray, reference: np.ndarray) -> Conversion | None:
+    """A change of unit that turns `values`, far from `reference` as they are, into a close match."""
+    values, reference = (np.quantile(v[v != 0], np.linspace(0, 1, 201)) for v in (values, reference))
+    before = distance(values, reference)
+    if before < 0.4:
+        return None
+    ratio = float(f"{np.median(np.abs(reference)) / np.median(np.abs(values)):.3g}")
+    candidates = [c for c in _COMMON if before >= 0.7 or _is_large(c.scale)]
+    after = {c: distance(values * c.scale + c.offset, reference) for c in candidates}
+    best = min(after, key=after.__getitem__)
+    if after[best] <= 0.45 * before:
+        return best
+    unlisted = before >= 0.8 and _is_large(ratio) and distance(values * ratio, reference) <= 0.25
+    return Conversion(ratio) if unlisted else None
+
+
+def _is_large(scale: float) -> bool:
+    return max(scale, 1 / scale) >= _LARGE
