@@ -87,7 +87,7 @@ def _count_gaps(origin: "Origin", schema: "Schema") -> tuple[list[int], dict[tup
     totals = np.zeros(len(schema.columns), dtype=int)
     patterns: dict[tuple[str, ...], int] = {}
     for chunk in origin.chunks():
-        columns = zip(schema.columns, chunk.frame, chunk.strays())
+        columns = zip(schema.columns, chunk.frame, chunk.strays)
         gaps = np.column_stack([column.gaps(cells) & ~stray.to_numpy() for column, cells, stray in columns])
         totals += gaps.sum(axis=0)
         packed = np.ascontiguousarray(np.packbits(gaps, axis=1))

@@ -67,6 +67,8 @@ class Delimited(Grid):
     ) -> None:
         super().__init__(name, spec, file)
         self._parts, self.suffix = parts, packing.table_suffix(parts[0])
+        for part in parts:
+            packing.check_size(part)
         self.dialect = _find_dialect(parts[0], file)
         self.delimiter = self.dialect.delimiter
         self.file = replace(file, encoding=self.dialect.encoding, delimiter=self.delimiter)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from impugan.errors import listing, notice
@@ -32,12 +33,13 @@ class Grid(Origin):
         self.all_names = [name or f"column_{position}" for position, name in enumerate(layout.names, 1)]
         limits.check_names(self.all_names)
         evidence = {name: Evidence(name) for name in self.all_names}
-        self._lines, self._aside, blanks = 0, [0] * layout.has_units, []
+        self._lines, self._aside = 0, np.arange(int(layout.has_units))
+        blanks = []
         for cells, blank, is_last in _with_ends(self.body(CHUNK_CELLS)):
             limits.check_cells(cells)
             if is_last:
                 cells, blank = self._without_footer(cells, blank)
-            blanks += (blank.arg_true() + self._lines).to_list()
+            blanks.append(np.flatnonzero(blank) + self._lines)
             for column in cells.filter(~blank & self._is_record(self._lines, cells.height)):
                 evidence[column.name].add(column)
             self._lines += cells.height
@@ -46,21 +48,23 @@ class Grid(Origin):
             for found, name in zip(evidence.values(), layout.names)
             if name or (bare(found.cells, self.delimiter) != "").any()
         ]
-        self._set_aside(blanks, distinct)
-        self.rows = self._lines - len(set(self._aside))
+        self._set_aside(np.concatenate(blanks), distinct)
+        self.rows = self._lines - len(self._aside)
         self._guess(distinct, schema)
 
     def stored(self, chunk_cells: int) -> Iterator[tuple[pl.DataFrame, pl.Series | None]]:
         start = 0
         for cells in self.body(chunk_cells):
             cells = cells.head(self._lines - start).select(pl.nth(self.positions))
-            yield cells, self._is_record(start, cells.height) if self._aside else None
+            yield cells, self._is_record(start, cells.height) if len(self._aside) else None
             start += cells.height
             if start >= self._lines:
                 return
 
     def _is_record(self, start: int, rows: int) -> pl.Series:
-        return ~pl.int_range(start, start + rows, eager=True).is_in(self._aside)
+        is_record = np.ones(rows, dtype=bool)
+        is_record[self._aside[slice(*np.searchsorted(self._aside, [start, start + rows]))] - start] = False
+        return pl.Series(is_record)
 
     def _without_footer(self, cells: pl.DataFrame, blank: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
         if self.file.empty_rows == "fill":
@@ -69,21 +73,21 @@ class Grid(Origin):
         start = max(0, rows - HEAD_ROWS)
         end = pl.DataFrame([bare(column, self.delimiter) for column in cells[start:rows]])
         if footer := find_footer(end):
-            self._aside += [self._lines + start + position for position in footer]
+            self._aside = np.union1d(self._aside, np.array(footer) + self._lines + start)
             first = next(filter(None, end.row(footer[-1])))
             notice(
                 f"From {first[:60]!r} on, the rows are totals or notes. They are left as they are, unread."
             )
         return cells.head(rows), blank.head(rows)
 
-    def _set_aside(self, blanks: list[int], distinct: list[pl.Series]) -> None:
+    def _set_aside(self, blanks: np.ndarray, distinct: list[pl.Series]) -> None:
         if self.layout.has_units:
             notice("The row below the header holds units. It is neither learnt from nor filled.")
         # An empty row can be a record only if no column is otherwise always present.
         all_have_gaps = all((bare(cells, self.delimiter) == "").any() for cells in distinct)
         usual = "fill" if all_have_gaps or len(distinct) == 1 else "leave"
-        if blanks and (self.file.empty_rows or usual) == "leave":
-            self._aside += blanks
+        if len(blanks) and (self.file.empty_rows or usual) == "leave":
+            self._aside = np.union1d(self._aside, blanks)
             if self.file.empty_rows is None:
                 notice(
                     f"{len(blanks):,} wholly empty rows are taken for spacing and left empty. "
@@ -102,15 +106,12 @@ class Grid(Origin):
             self._describe(cells, spellings[cells.name])
 
     def _describe(self, cells: pl.Series, spelling: Spelling) -> None:
-        text = spelling.text(cells)
-        if (
-            isinstance(spelling.notation, Labels)
-            and bare(cells, self.delimiter).is_in(gaps.AMONG_LABELS).any()
-        ):
-            words = bare(cells.filter(text.is_null()), self.delimiter).unique().sort()
-            self.guessed_gaps[cells.name] = [word for word in words if word and word not in text]
+        if isinstance(spelling.notation, Labels):
+            words = set(bare(cells, self.delimiter))
+            if words.intersection(gaps.AMONG_LABELS):
+                self.guessed_gaps[cells.name] = sorted(words - set(spelling.text(cells)) - {""})
         if spelling.has_strays:
-            strays = text.filter(spelling.strays(cells, spelling.read(cells)))
+            strays = spelling.text(cells).filter(spelling.strays(cells, spelling.read(cells)))
             notice(
                 f"Column {cells.name!r} holds {listing(strays.str.head(40), 3)}, unlike its other values. "
                 "Such cells are kept as typed and not learnt from. To fill them, "

@@ -17,6 +17,8 @@ from impugan.spec import ColumnSpec, Spec
 
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
 _PLAIN_TIME = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d:\d\d:\d\d")
+_TRUTHS = ({"true"}, {"false"}, {"true", "false"})
+_CASES = (str.upper, str.title, str.lower)
 
 
 @dataclass
@@ -101,8 +103,7 @@ class Guesser:
 
     def _notation(self, column: _Column) -> Notation | None:
         """How the column's values are written; `None` if they are labels."""
-        words = column.values.str.to_lowercase()
-        if column.kind != "text" and len(words) and words.is_in(["true", "false"]).all():
+        if column.kind != "text" and {word.lower() for word in column.values.head(100)} in _TRUTHS:
             case = next(filter(lambda case: case(column.values[0]) == column.values[0], _CASES), str.lower)
             return Booleans(case("true"), case("false"))
         if column.kind == "datetime" or column.declared.format:
@@ -202,9 +203,6 @@ class Guesser:
         elif others.any() and not column.is_fitted:
             self._filled_words.setdefault(word, []).append(column.name)
         return not is_doubtful
-
-
-_CASES = (str.upper, str.title, str.lower)
 
 
 def spec_line(column: str, setting: str) -> str:

@@ -31,6 +31,8 @@ class Numbers:
 
     def plain(self, text: pl.Series) -> pl.Series:
         """Each cell as a program would write it, or null if it isn't a number or a reading."""
+        if self.decimal == "." and _are_plain(text):
+            return text
         cell = pl.first().str.replace_many(_LOOKALIKES)
         for affix in filter(None, (self.prefix.strip(), self.suffix.strip())):
             cell = cell.str.replace(f" ?{pl.escape_regex(affix)} ?", "")
@@ -80,6 +82,8 @@ def decimal_votes(text: pl.Series) -> set[str]:
 
 def find_numbers(text: pl.Series, decimals: str) -> tuple[Numbers, pl.Series]:
     """The notation that reads most of these cells, trying `decimals` in order, and what it reads."""
+    if decimals[0] == "." and _are_plain(text):
+        return _styled(Numbers(), text), text
     text = text.str.replace_many(_LOOKALIKES)
     start = Numbers(negative=_negative(text), **_affixes(text))  # type: ignore[arg-type]
     best, plain = start, text.clear(len(text))
@@ -99,6 +103,10 @@ def is_code(plain: pl.Series) -> bool:
         return True
     beyond_float = (plain.cast(pl.Float64).abs() >= _EXACT_AS_FLOAT).any()
     return beyond_float and plain.cast(pl.Int64, strict=False).null_count() > plain.null_count()
+
+
+def _are_plain(text: pl.Series) -> bool:
+    return text.str.contains(r"^-?[0-9]+(?:\.[0-9]+)?$").all()
 
 
 def _candidates(start: Numbers, text: pl.Series, decimals: str) -> list[Numbers]:

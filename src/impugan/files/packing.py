@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bz2
 import gzip
-import io
 import lzma
 import zipfile
 import zlib
@@ -17,34 +16,35 @@ from impugan.errors import ImpuganError, listing
 from impugan.files import limits
 from impugan.files.messages import unreadable
 
-MAGIC = {
+_MAGIC: dict[str, bytes | tuple[bytes, ...]] = {
     ".gz": b"\x1f\x8b",
     ".bz2": tuple(b"BZh%d1AY" % level for level in range(1, 10)),
     ".xz": b"\xfd7zXZ",
     ".zst": b"\x28\xb5\x2f\xfd",
     ".zip": b"PK\x03\x04",
 }
-DAMAGE = (OSError, EOFError, NotImplementedError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (OSError, EOFError, NotImplementedError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+
+
+def is_packed(name: str | Path) -> bool:
+    return Path(name).suffix.lower() in _MAGIC
 
 
 def table_suffix(path: str | Path) -> str:
     """The suffix that names the format: `.csv` for both `a.CSV` and `a.csv.gz`."""
     path = Path(str(path).lower())
-    return Path(path.stem).suffix if path.suffix in MAGIC else path.suffix
+    return Path(path.stem).suffix if is_packed(path) else path.suffix
 
 
 @contextmanager
 def unpacking(path: Path) -> Iterator[IO[bytes]]:
-    with unreadable("text", DAMAGE), ExitStack() as stack:
+    with unreadable("text", _DAMAGE), ExitStack() as stack:
         stream = stack.enter_context(path.open("rb"))
-        start = stream.peek(8)
-        packing = next((suffix for suffix, magic in MAGIC.items() if start.startswith(magic)), None)  # type: ignore[arg-type]
-        if packing == ".zip":
+        if (suffix := _packing_of(path)) == ".zip":
             archive = stack.enter_context(zipfile.ZipFile(stream))
-            unpacked = archive.open(_only_member(archive))
+            yield stack.enter_context(archive.open(_only_member(archive)))
         else:
-            unpacked = _wrapped(stream, packing, "rb")
-        yield io.BufferedReader(_Metered(stack.enter_context(unpacked), path.stat().st_size))
+            yield stack.enter_context(_wrapped(stream, suffix, "rb"))
 
 
 @contextmanager
@@ -84,17 +84,17 @@ def _only_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     return members[0]
 
 
-class _Metered(io.RawIOBase):
-    """Stops a stream that unpacks to more than the limit."""
+def check_size(path: Path) -> None:
+    """Unpack a compressed file without parsing it, so that one past the limit is refused at once."""
+    if _packing_of(path):
+        with unpacking(path) as stream:
+            size = 0
+            while block := stream.read(2**22):
+                size += len(block)
+                limits.check_unpacked(size, path.stat().st_size)
 
-    def __init__(self, stream: Any, packed: int) -> None:
-        self._stream, self._packed, self._unpacked = stream, packed, 0
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        size = self._stream.readinto(buffer)
-        self._unpacked += size
-        limits.check_unpacked(self._unpacked, self._packed)
-        return size
+def _packing_of(path: Path) -> str | None:
+    with unreadable("text"), path.open("rb") as stream:
+        start = stream.read(8)
+    return next((suffix for suffix, magic in _MAGIC.items() if start.startswith(magic)), None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
@@ -19,6 +19,8 @@ from impugan.files.settings import FileSpec
 from impugan.files.table import Origin, Piece, Typed, rows_per_chunk
 from impugan.schema.columns import Schema
 from impugan.spec import Spec
+
+_LONG_CELL = 1_000
 
 
 class Parquet(Origin):
@@ -81,7 +83,16 @@ def _checked_schema(part: Path) -> pa.Schema:
         limits.check_names(file.schema_arrow.names)
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         limits.check_unpacked(sum(group.total_byte_size for group in groups), part.stat().st_size)
+        # A long cell that is stored once and repeated in every row unpacks to more than the sizes above say.
+        for first in islice(file.iter_batches(16), 1):
+            widest = max(_decoded(column).nbytes for column in first.columns) // first.num_rows
+            if widest > _LONG_CELL:
+                limits.check_unpacked(widest * file.metadata.num_rows, part.stat().st_size)
         return file.schema_arrow
+
+
+def _decoded(column: pa.Array) -> pa.Array:
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
 def _batches(part: Path, rows: int, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:

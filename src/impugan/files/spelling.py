@@ -75,6 +75,8 @@ class Spelling:
         """Which cells are neither a value nor a gap, such as a word among numbers."""
         unread = cells.filter(values.is_null()).drop_nulls().unique()
         strays = unread.filter(self.text(unread).is_not_null()) if len(unread) else unread
+        if strays.is_empty():
+            return pl.repeat(False, len(cells), eager=True)
         return cells.is_in(strays.implode()).fill_null(False)
 
     def write(self, values: pl.Series) -> pl.Series:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import polars as pl
@@ -132,6 +133,7 @@ class TableFile:
         """Without the rows that are kept as typed but aren't data, such as a row of totals."""
         return self if self.is_record is None else TableFile(self.origin, self.frame, self._records())
 
+    @cached_property
     def strays(self) -> pl.DataFrame:
         """Which cells of `frame` are null without being gaps, such as a word among numbers."""
         codecs = self.origin.codecs
@@ -147,7 +149,7 @@ class TableFile:
         return pl.DataFrame(
             {
                 stray.name: _differs(self.frame[stray.name], completion[stray.name]) & ~stray
-                for stray in self.strays()
+                for stray in self.strays
             }
         )
 
@@ -166,7 +168,7 @@ class TableFile:
     def as_values(self, completion: pl.DataFrame) -> Piece:
         """The completion for another format. A column with a stray word goes as text, to keep the word."""
         columns = []
-        for cells, stray in zip(self._records(), self.strays()):
+        for cells, stray in zip(self._records(), self.strays):
             codec, values = self.origin.codecs[cells.name], completion[cells.name]
             if codec.has_strays:
                 values = cells.str.strip_chars(' "').zip_with(stray, values.cast(pl.String))

@@ -124,8 +124,9 @@ def _stacked(
         start = 1
         for chunk, completions in chunks:
             ids = pl.int_range(start, start + chunk.frame.height, eager=True)
+            records = chunk.records_only()
             for number, completion in enumerate([chunk.frame, *completions]):
-                piece = render(chunk.records_only(), completion)
+                piece = render(records, completion)
                 cells.put(number, pl.DataFrame({".imp": ids * 0 + number, ".id": ids}).hstack(piece.cells))
                 masks.put(number, piece.filled)
             start += chunk.frame.height
@@ -136,8 +137,7 @@ def _stacked(
 def format_of(path: PathName) -> str:
     """The format that an output's name asks for: csv, parquet, excel, sav or dta."""
     suffix = packing.table_suffix(str(path))
-    is_packed = Path(path).suffix.lower() in packing.MAGIC
-    if suffix not in _WRITTEN or (is_packed and suffix not in _TEXT):
+    if suffix not in _WRITTEN or (packing.is_packed(str(path)) and suffix not in _TEXT):
         raise ImpuganError(
             f"Can't write {path}: its ending names no format that can be written. "
             "Use .csv or .tsv (with .gz, .bz2, .xz, .zst or .zip if you like), .parquet, .xlsx, .sav or .dta."

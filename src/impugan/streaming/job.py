@@ -31,7 +31,7 @@ class Tally:
 
     def add(self, chunk: TableFile, mask: pl.DataFrame) -> None:
         self.rows += chunk.frame.height
-        for values, is_fill, is_stray in zip(chunk.frame, mask, chunk.strays()):
+        for values, is_fill, is_stray in zip(chunk.frame, mask, chunk.strays):
             self.filled[values.name] += int(is_fill.sum())
             self.left[values.name] += int((values.is_null() & ~is_fill & ~is_stray).sum())
 
