@@ -1,0 +1,7 @@
+"""From completions to conclusions: pooled estimates, uncertainty per cell, and sensitivity analyses."""
+
+from impugan.inference.cells import uncertainty
+from impugan.inference.pooling import Pooled, WaldTest, pool
+from impugan.inference.sensitivity import TippingPoint, shift_fills, tipping_point
+
+__all__ = ["Pooled", "TippingPoint", "WaldTest", "pool", "shift_fills", "tipping_point", "uncertainty"]

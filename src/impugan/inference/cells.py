@@ -1,0 +1,144 @@
+"""How sure each fill is: an interval for a number, a probability for each level."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from impugan import frames
+from impugan.errors import ImpuganError
+from impugan.inference.pooling import check_level
+from impugan.schema.labels import as_text
+
+if TYPE_CHECKING:
+    from impugan.imputer import ImpuGAN
+    from impugan.imputer.filling import Filling
+    from impugan.model.generator import Progress
+
+_VALUES_AT_ONCE = 20_000_000
+_MOST_DRAWS = 100_000
+_SUMMARIES = ("estimate", "low", "high")
+_TYPES = {
+    "row": pl.Int64,
+    "column": pl.String,
+    **dict.fromkeys(_SUMMARIES, pl.Float64),
+    "label": pl.String,
+    "probability": pl.Float64,
+}
+
+
+def uncertainty(
+    imputer: ImpuGAN,
+    X: Any,
+    level: float = 0.9,
+    *,
+    draws: int | None = None,
+    progress: Progress | None = None,
+) -> Any:
+    """A tidy table of what each gap of `X` may hold, from many completions.
+
+    `row` is the gap's position, from 0, followed by any `key`, and `column` its column. A number has one line: its mean as
+    `estimate`, an interval from `low` to `high`, and the `probability` of that interval, which is as near to
+    `level` as tied values allow. Dates and times use `estimate_time`, `low_time` and `high_time`. A column
+    of levels has a line for each `label` drawn, likeliest first. Where a cell may not apply, its
+    probabilities are those of applying too. `draws` is 99 by default, and more for levels above 0.9.
+    """
+    from impugan.imputer.fitted import complete  # pooling alone shouldn't load PyTorch
+
+    draws, whole = draws_for(level, draws), imputer._filling(X)
+    whole.completed(0, report=True)
+    parts = [pl.DataFrame(schema=_TYPES)]
+    for first, filling in _in_chunks(imputer, whole, draws):
+        found = {key: np.empty((len(rows), draws)) for key, rows in filling.gaps.items() if len(rows)}
+        for number in range(draws if found else 0):
+            values = complete(filling.fitted.generator, filling.rows, number)
+            for key, cells in found.items():
+                cells[:, number] = values[filling.gaps[key], key]
+            if progress:
+                progress((first + filling.frame.height * (number + 1) / draws) / whole.frame.height)
+        for key, cells in found.items():
+            parts.append(_summary(filling, key, cells, level).with_columns(pl.col("row") + first))
+    table = pl.concat(parts, how="diagonal_relaxed").sort("row", maintain_order=True)
+    for name in filter(whole.frame.columns.__contains__, imputer.spec_.key[::-1]):
+        keys = whole.frame[name].gather(table["row"])
+        table.insert_column(1, keys.alias(f"{name}_key" if name in table.columns else name))
+    return table.to_pandas() if frames.library(X) == "numpy" else frames.like(table, X)
+
+
+def draws_for(level: float, draws: int | None) -> int:
+    """The number of draws, checked. By default five fall beyond each end of an interval."""
+    check_level(level)
+    fewest = math.ceil(2 / (1 - level) - 1 - 1e-9)
+    draws = max(99, 5 * fewest + 4) if draws is None else draws
+    if not isinstance(draws, numbers.Integral) or not fewest <= draws <= _MOST_DRAWS:
+        raise ImpuganError(
+            f"An interval of level {level} needs {fewest:,} or more draws, and the limit is {_MOST_DRAWS:,}. "
+            f"Change the level or the draws, now {draws!r}."
+        )
+    return int(draws)
+
+
+def _in_chunks(imputer: ImpuGAN, whole: Filling, draws: int) -> Iterator[tuple[int, Filling]]:
+    """Parts of the table whose draws fit in memory, each with its first row."""
+    rows, gaps = whole.frame.height, sum(map(len, whole.gaps.values()))
+    if gaps * draws <= _VALUES_AT_ONCE or whole.rows.timeline:
+        yield 0, whole
+        return
+    size = max(1, rows * _VALUES_AT_ONCE // (gaps * draws))
+    for first in range(0, rows, size):
+        yield first, imputer._filling(whole.frame.slice(first, size), first_row=first)
+
+
+def _summary(filling: Filling, position: int, values: np.ndarray, level: float) -> pl.DataFrame:
+    column = filling.fitted.schema.modelled[position]
+    applies = (~np.isnan(values)).mean(axis=1)
+    rows, values, applies = (part[applies > 0] for part in (filling.gaps[position], values, applies))
+    if column.levels is not None:
+        cells, drawn = np.nonzero(~np.isnan(values))
+        size = len(column.levels)
+        pairs, counts = np.unique(cells * size + values[cells, drawn].astype(int), return_counts=True)
+        table = pl.DataFrame({"row": rows[pairs // size], "probability": counts / values.shape[1]})
+        table = table.with_columns(label=pl.Series(column.levels, dtype=pl.String).gather(pairs % size))
+        return table.with_columns(column=pl.lit(column.name)).sort(
+            "probability", descending=True, maintain_order=True
+        )
+    low, high, probability = intervals(values, level)
+    summaries = dict(zip(_SUMMARIES, (np.nanmean(values, axis=1).clip(*_ends(values)), low, high)))
+    if column.kind == "datetime":
+        dtype = filling.fitted.template.dtype(filling.frame[column.name])
+        step = column.step or 1e-6
+        summaries = {
+            f"{name}_time": as_text(column.decode(np.round(part / step) * step, dtype))  # type: ignore[misc]
+            for name, part in summaries.items()
+        }
+    table = pl.DataFrame({"row": rows, **summaries, "probability": probability * applies})
+    return table.with_columns(column=pl.lit(column.name))
+
+
+def _ends(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.nanmin(values, axis=1, initial=np.inf), np.nanmax(values, axis=1, initial=-np.inf)
+
+
+def intervals(values: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each row of draws, a central interval and the chance that one more draw falls in it.
+
+    The k-th lowest and k-th highest of n draws enclose one more with chance (n + 1 - 2k) / (n + 1), which is
+    less than their share of the draws. Ties at an end add to that, so an end moves in by one distinct
+    value if that brings the chance nearer to `level`.
+    """
+    ordered, count = np.sort(values, axis=1), (~np.isnan(values)).sum(axis=1)
+    cells = np.arange(len(values))
+    outside = np.clip(np.round((count + 1) * (1 - level)).astype(int), 2, count + 1)
+    low, high = ordered[cells, outside // 2 - 1], ordered[cells, count - (outside + 1) // 2]
+    starts = [(ordered < low[:, None]).sum(axis=1), (ordered <= low[:, None]).sum(axis=1)]
+    stops = [(ordered <= high[:, None]).sum(axis=1), (ordered < high[:, None]).sum(axis=1)]
+    start, stop = np.repeat(starts, 2, axis=0), np.tile(stops, (2, 1))
+    lone_ends = sum((after - before == 1).astype(int) for before, after in (starts, stops[::-1]))
+    chance = (stop - start + 1 - lone_ends) / (count + 1)
+    best = np.where(stop > start, np.abs(chance - level), np.inf).argmin(axis=0), cells
+    return ordered[cells, start[best]], ordered[cells, stop[best] - 1], chance[best]

@@ -1,0 +1,240 @@
+"""Rubin's rules."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable, Iterable, Sequence
+from html import escape
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from scipy import stats
+
+from impugan import frames
+from impugan.errors import ImpuganError, listing, notice, unknown
+from impugan.inference.estimates import Estimates
+
+# How much a standard error may vary from one set of completions to the next.
+_STEADY = 0.05
+
+
+def pool(
+    fits: Any,
+    analysis: Callable[[Any], Any] | Iterable[Any] | None = None,
+    *,
+    variances: Iterable[Any] | None = None,
+    df: float | None = None,
+    level: float = 0.95,
+) -> Pooled:
+    """Combine one analysis of several completions by Rubin's rules.
+
+    Parameters
+    ----------
+    fits : completions, or one result for each
+        With `analysis`, the tables to run it on, or their long form with an `.imp` column. Otherwise
+        fitted statsmodels or lifelines models, (estimates, variances) pairs, or estimates alone.
+    analysis : callable
+        Takes a table and returns a fitted model or an (estimates, variances) pair.
+    variances : one entry for each fit
+        A number, one for each term, or a covariance matrix. They may also be the second argument.
+    df : float
+        The residual degrees of freedom of one fit. By default the model's own, or infinite.
+    level : float
+        The confidence level.
+
+    Examples
+    --------
+    >>> pool([1.0, 1.1, 0.9], variances=[0.25, 0.25, 0.25]).table["std_error"].round(3).tolist()
+    [0.513]
+    """
+    if callable(analysis):
+        fits = map(analysis, _tables(fits))  # lazily, as lifelines refits one object in place
+    elif analysis is not None or variances is not None:
+        fits = _paired(fits, variances if analysis is None else analysis)
+    else:
+        fits = _rows(fits)
+        if any(fit is fits[0] and hasattr(fit, "variance_matrix_") for fit in fits[1:]):
+            notice(
+                "The fits are one lifelines fitter, which keeps only its last fit. Make a new one for each."
+            )
+    pooled = Pooled([Estimates.of(fit) for fit in fits], df, level)
+    if undefined := pooled.table.index[pooled.table["std_error"].isna()].tolist():
+        notice(
+            f"Not pooled, because some fits lack an estimate or a variance: {listing(undefined)}. If a level "
+            "is absent from a completion, merge it with another, and check that all fits share a reference level."
+        )
+    if pooled.advice:
+        notice(pooled.advice)
+    return pooled
+
+
+def _rows(items: Any) -> list[Any]:
+    if isinstance(items, pd.DataFrame):
+        return [row for _, row in items.iterrows()]
+    if not isinstance(items, Iterable):
+        raise ImpuganError(
+            f"Pooling needs one entry for each completion, not a single {type(items).__name__}."
+        )
+    return list(items)
+
+
+def _paired(estimates: Any, variances: Any) -> list[tuple[Any, Any]]:
+    estimates, variances = _rows(estimates), _rows(variances)
+    if len(estimates) != len(variances):
+        raise ImpuganError(
+            f"There are {len(estimates)} estimates and {len(variances)} variances. Give one each."
+        )
+    return list(zip(estimates, variances))
+
+
+def _tables(completions: Any) -> Iterable[Any]:
+    if frames.library(completions) == "numpy":
+        return _rows(completions)
+    if ".imp" not in frames.labels(completions):
+        raise ImpuganError("One table can't be pooled. Give `impute(X, m=20)`, or a long table with `.imp`.")
+    if isinstance(completions, pd.DataFrame):
+        return (table for number, table in completions.groupby(".imp") if int(number))
+    tables = pl.DataFrame(completions).filter(pl.col(".imp") > 0).partition_by(".imp")
+    return (frames.like(table, completions) for table in tables)
+
+
+def check_level(level: float) -> None:
+    if not isinstance(level, numbers.Real) or not 0 < float(level) < 1:
+        raise ImpuganError(f"`level` must lie between 0 and 1, as 0.9 does, not {level!r}.")
+
+
+class WaldTest(NamedTuple):
+    """An F test that some terms are all zero. `riv` is the relative increase in variance due to the gaps."""
+
+    statistic: float
+    df1: int
+    df2: float
+    p_value: float
+    riv: float
+
+
+class Pooled:
+    """Pooled estimates.
+
+    `table` has a row for each term, with its `estimate`, `std_error`, `df`, `ci_low`, `ci_high`, `p_value`
+    and `fmi`, the fraction of missing information. `m` counts the fits.
+    """
+
+    def __init__(self, fits: Sequence[Estimates], df: float | None = None, level: float = 0.95) -> None:
+        check_level(level)
+        if len(fits) < 2:
+            raise ImpuganError(
+                f"Pooling needs 2 or more completions, not {len(fits)}. Try `impute(X, m=20)`."
+            )
+        if df is not None and not (isinstance(df, numbers.Real) and df >= 0):
+            raise ImpuganError(f"`df` must be a number, 0 or more, not {df!r}.")
+        self.m, self.level = len(fits), level
+        self._df = min(fit.df for fit in fits) if df is None else max(float(df), 1.0)
+        terms = fits[0].values.index.append([fit.values.index for fit in fits[1:]]).unique()
+        values = np.array([fit.values.reindex(terms) for fit in fits])
+        self._within = np.mean([fit.covariance.reindex(index=terms, columns=terms) for fit in fits], axis=0)
+        offsets = values - values[0]  # so that identical fits differ by exactly nothing
+        self._between = np.atleast_2d(np.cov(offsets, rowvar=False)) * (1 + 1 / self.m)
+        estimate, total = values[0] + offsets.mean(axis=0), np.diag(self._within + self._between)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            self._missing = missing = np.where(total == 0, 0, np.diag(self._between) / total)
+            df_each, error = self._barnard_rubin(missing), np.sqrt(total)
+            reach = np.where(df_each == 0, np.inf, stats.t.ppf((1 + level) / 2, df_each) * error)
+            p_value = np.where(df_each == 0, 1, 2 * stats.t.sf(np.abs(estimate) / error, df_each))
+        columns = {"estimate": estimate, "std_error": error, "df": df_each}
+        columns |= {"ci_low": estimate - reach, "ci_high": estimate + reach, "p_value": p_value}
+        columns["fmi"] = missing + (1 - missing) * 2 / (df_each + 3)
+        self.table = pd.DataFrame(columns, terms if terms.nlevels > 1 else terms.rename("term"))
+
+    def _barnard_rubin(self, missing: Any, terms: int = 1) -> Any:
+        """Degrees of freedom, from the share of the variance that is due to the gaps."""
+        observed = (1 - missing) * self._df * (1 - 2 / (self._df + 3)) if math.isfinite(self._df) else np.inf
+        return 1 / (missing**2 / (terms * (self.m - 1)) + 1 / observed)
+
+    @property
+    def advice(self) -> str | None:
+        """How many completions to use, if these are too few for steady standard errors."""
+        missing = np.nan_to_num(self._missing)
+        enough = math.ceil(1 + (missing.max(initial=0) / _STEADY) ** 2 / 2)
+        if enough <= self.m:
+            return None
+        return (
+            f"About {missing.max():.0%} of the information on {self.table.index.tolist()[missing.argmax()]!r} "
+            f"is missing, so with m={self.m} its standard error varies by more than {_STEADY:.0%} from seed "
+            f"to seed. Use m={10 * math.ceil(enough / 10)} or more for a steady one."
+        )
+
+    def ratios(self) -> pd.DataFrame:
+        """Odds, hazard or rate ratios: the estimates and their limits, exponentiated."""
+        ratios = np.exp(self.table[["estimate", "ci_low", "ci_high"]]).rename(columns={"estimate": "ratio"})
+        return ratios.join(self.table[["p_value", "fmi"]])
+
+    def wald(self, terms: Any) -> WaldTest:
+        """Test that some terms are all zero. A variable's name stands for the terms of all its levels."""
+        is_one = isinstance(terms, str | int) or (isinstance(terms, tuple) and terms in self.table.index)
+        names = [terms] if is_one else list(terms)
+        places = sorted({place for name in names for place in self._places(name)})
+        count, block = len(places), np.ix_(places, places)
+        estimate, within = self.table["estimate"].to_numpy()[places], self._within[block]
+        if not count or np.isnan(within).any() or np.isnan(estimate).any():
+            raise ImpuganError(
+                "A joint test needs one or more terms, and their covariance matrix from every fit."
+            )
+        try:
+            precision = np.linalg.inv(within)
+        except np.linalg.LinAlgError:
+            raise ImpuganError(f"The terms {listing(names)} are collinear. Leave one out.") from None
+        increase = np.trace(self._between[block] @ precision) / count
+        statistic = estimate @ precision @ estimate / (count * (1 + increase))
+        with np.errstate(divide="ignore"):
+            df = self._joint_df(increase, count)
+        p_value = (
+            stats.f.sf(statistic, count, df) if np.isfinite(df) else stats.chi2.sf(count * statistic, count)
+        )
+        return WaldTest(float(statistic), count, float(df), float(p_value), float(increase))
+
+    def _places(self, name: Any) -> list[int]:
+        terms = self.table.index.tolist()
+        prefixes = f"{name}[", f"C({name})[", f"C({name},"
+        places = [place for place, term in enumerate(terms) if term == name] or [
+            place
+            for place, term in enumerate(terms)
+            if str(term).startswith(prefixes) and "]:" not in str(term)
+        ]
+        if not places:
+            raise unknown("term", name, terms)
+        return places
+
+    def _joint_df(self, increase: np.float64, count: int) -> float:
+        """Reiter's degrees of freedom, Li, Raghunathan and Rubin's for large samples, or else Barnard and Rubin's."""
+        draws = count * (self.m - 1)
+        if not math.isfinite(self._df):
+            if draws > 4:
+                return 4 + (draws - 4) * (1 + (1 - 2 / draws) / increase) ** 2
+            return draws * (1 + 1 / count) * (1 + 1 / increase) ** 2 / 2
+        a, adjusted = increase * draws / max(draws - 2, 1), self._df * (self._df + 1) / (self._df + 3)
+        two, four = adjusted - 2 * (1 + a), adjusted - 4 * (1 + a)
+        if draws <= 4 or four <= 0:
+            return self._barnard_rubin(increase / (1 + increase), count)
+        series = (
+            two / (1 + a) ** 2
+            + 8 * two / ((1 + a) * four)
+            + 4 / (1 + a)
+            + 4 / two
+            + 16 * two / four**2
+            + 8 / four
+        )
+        return 4 + four / (1 + a**2 * series / (draws - 4))
+
+    def _heading(self) -> str:
+        return f"Pooled from {self.m} fits, with {100 * self.level:g}% confidence intervals"
+
+    def __repr__(self) -> str:
+        return f"{self._heading()}\n{self.table.to_string(float_format='{:.4g}'.format)}"
+
+    def _repr_html_(self) -> str:
+        advice = f"<p>{escape(self.advice)}</p>" if self.advice else ""
+        return f"<p>{self._heading()}</p>{self.table.to_html(float_format='{:.4g}'.format)}{advice}"
