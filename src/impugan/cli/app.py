@@ -18,8 +18,19 @@ from impugan.cli.impute import impute
 from impugan.cli.inspect import inspect
 from impugan.cli.reproduce import reproduce
 from impugan.cli.sample import sample
+from impugan.cli.uncertainty import uncertainty
 
-COMMANDS: list[Callable[..., None]] = [impute, fit, sample, fuse, inspect, evaluate, reproduce, example]
+COMMANDS: list[Callable[..., None]] = [
+    impute,
+    fit,
+    sample,
+    fuse,
+    inspect,
+    evaluate,
+    uncertainty,
+    reproduce,
+    example,
+]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
