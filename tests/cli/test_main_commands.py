@@ -55,7 +55,7 @@ def test_one_row_with_empty_columns_is_read_as_the_model_reads_it(run, model_fil
     assert (sex in ("Male", "Female"), smoker in ("yes", "no"), 2 < float(chol) < 10, extra) == (
         True,
     ) * 3 + ("",)
-    assert "Left 1 gaps empty: extra 1" in result.stderr
+    assert "Left 1 gap empty: extra 1" in result.stderr
     assert run("impute", "-", "--model", model_file, "-o", "-", stdin="age,sex\n").stdout == "age,sex\n"
 
 
@@ -176,6 +176,15 @@ def test_the_starter_spec_holds_every_guess_and_correcting_one_is_an_edit(run, u
     assert after.mask(gaps).equals(before.mask(gaps))
     assert after["air temp"].str.fullmatch(r"[23]\d,\d").all()
     assert after["sex"][gaps["sex"]].str.lower().isin(["male", "female"]).all()
+
+
+@pytest.mark.parametrize("ending", ["csv.gz", "parquet", "xlsx", "sav", "dta"])
+def test_every_format_is_written_and_recognised_on_standard_input(
+    run, cohort_file, model_file, tmp_path, ending
+):
+    output = tmp_path / f"out.{ending}"
+    run("impute", cohort_file, "--model", model_file, "-o", output)
+    assert "150 rows, 10 columns, 0 gaps" in run("inspect", "-", stdin=output.read_bytes()).stdout
 
 
 def test_labels_cannot_steer_the_terminal(run):

@@ -146,8 +146,23 @@ def test_a_word_among_numbers_is_kept_and_never_written_over(read, tmp_path):
     assert pl.read_parquet(tmp_path / "out.parquet")["x"].to_list()[-2:] == ["about 12", "5"]
 
 
-@pytest.mark.parametrize("cells", [["0", "1", "2", "3+"], ["1", "2", ">2"], ["36 months", "60 months"]])
-def test_bands_are_labels(read, cells):
+def test_a_marker_that_could_mean_zero_is_named(read):
+    with pytest.warns(ImpuganWarning, match="'None' is read as a gap in 'x'"):
+        assert read(["1", "None", "2"]).frame["x"].to_list() == [1, None, 2]
+    assert read(["1", "None", "2"], missing=[]).frame["x"].to_list() == ["1", "None", "2"]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["0", "1", "2", "3+"],
+        ["1", "2", ">2"],
+        ["36 months", "60 months"],
+        ["-", "1+", "2+"],
+        ["1", "1,2", "2,4", "3", "1,2,4"],
+    ],
+)
+def test_bands_grades_and_lists_are_labels(read, cells):
     assert read(cells).frame["x"].to_list() == cells
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from impugan.cli import options
-from impugan.cli.console import progress, say
+from impugan.cli.console import counted, progress, say
 from impugan.cli.fit import trained
 from impugan.errors import ImpuganError
 
@@ -107,14 +107,18 @@ def _is_part(part: object, whole: object) -> bool:
 
 
 def _summary(tally: "Tally", fill: str, m: int | None, output: Path) -> str:
-    filled, left = tally.filled.total(), tally.left.total()
+    filled, left, rows = tally.filled.total(), tally.left.total(), counted(tally.rows, "row")
     how = f"{m} draws each" if m and m > 1 else "best guesses" if fill == "best" else "one draw each"
-    lines = [f"Filled {filled:,} gaps in {tally.rows:,} rows ({how}): {_by_column(tally.filled)}."] * bool(
-        filled
-    )
-    lines += [f"Left {left:,} gaps empty: {_by_column(tally.left)}."] * bool(left)
-    lines = lines or [f"Found no gaps in {tally.rows:,} rows."]
-    return "\n".join(lines + [f"Wrote {output}."] * (str(output) != "-"))
+    lines = []
+    if filled:
+        lines.append(f"Filled {counted(filled, 'gap')} in {rows} ({how}): {_by_column(tally.filled)}.")
+    if left:
+        lines.append(f"Left {counted(left, 'gap')} empty: {_by_column(tally.left)}.")
+    if not lines:
+        lines.append(f"Found no gaps in {rows}.")
+    if str(output) != "-":
+        lines.append(f"Wrote {output}.")
+    return "\n".join(lines)
 
 
 def _by_column(counts: "Counter[str]", most: int = 12) -> str:

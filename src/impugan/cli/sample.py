@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from impugan.cli import options
-from impugan.cli.console import progress, say
+from impugan.cli.console import counted, progress, say
 from impugan.errors import ImpuganError
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def sample(
     with naming(model), progress("Sampling"):
         table = imputer.sample(rows, _conditions(where or [], imputer.schema_), random_state=seed)
     write_table(to_polars(table), output)
-    say(f"Made {rows:,} rows." + f" Wrote {output}." * (str(output) != "-"))
+    say(f"Made {counted(rows, 'row')}." + ("" if str(output) == "-" else f" Wrote {output}."))
 
 
 def _conditions(items: list[str], schema: "Schema") -> dict[str, Any]:

@@ -94,8 +94,8 @@ def find_dates(text: pl.Series) -> list[Dates]:
 def styled(formats: list[str], text: pl.Series) -> Dates:
     """These formats, with the padding and the offset that the cells use."""
     bare = text.str.contains(r"^\d[-/. :]|^\d+[-/]\d[-/]|^[A-Za-z]+ \d\b|^\d{4}\D\d+\D\d\b").any()
-    zones = text.str.extract(_ZONE, 0).drop_nulls().mode().sort() if "z" in formats[0] else []
-    return Dates(tuple(formats), padded=not bare, zone=zones[0] if len(zones) else "")
+    zone = text.str.extract(_ZONE, 0).drop_nulls().mode().min() if "z" in formats[0] else None
+    return Dates(tuple(formats), padded=not bare, zone=str(zone or ""))
 
 
 def declared(column: str, pattern: str, text: pl.Series) -> Dates:

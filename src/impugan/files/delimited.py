@@ -5,18 +5,16 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import IO
 
-import charset_normalizer
-import clevercsv
 import polars as pl
 
 from impugan.errors import ImpuganError, notice
 from impugan.files import limits, packing
+from impugan.files.dialect import GUARD, TABBED, Dialect, find_dialect, opened, split_rows, whole_lines
 from impugan.files.grid import Grid
 from impugan.files.layout import HEAD_ROWS, Layout, find_layout
 from impugan.files.settings import FileSpec
@@ -25,36 +23,8 @@ from impugan.files.table import Origin, Piece
 from impugan.schema.columns import Schema
 from impugan.spec import Spec
 
-TABBED = (".tsv", ".tab")
-# In order of preference. Other code pages can't be told from Windows-1252 by a few names in a table.
-_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
-_SAMPLE_BYTES = 2**24
 _HEAD_CHARACTERS = 2**21
 _CHARACTERS_PER_CELL = 6
-# Stands for the quote character while a block is split, which leaves the real quotes in the cells.
-_GUARD = "\x02"
-
-
-@dataclass(frozen=True)
-class Dialect:
-    delimiter: str = ","
-    newline: str = "\n"
-    encoding: str = "utf-8"
-    preamble: str = ""
-
-    @property
-    def quoted_cell(self) -> str:
-        """The pattern of a cell that starts with a quote; it runs to the end if the quote isn't closed."""
-        padding = "" if self.delimiter == " " else " *"
-        return rf'{padding}"(?:[^"]|"")*(?:"{self.rest_of_cell}|\z)'
-
-    @property
-    def rest_of_cell(self) -> str:
-        return rf"[^{self.escaped}\r\n]*"
-
-    @property
-    def escaped(self) -> str:
-        return rf"\x{ord(self.delimiter):02x}"
 
 
 class Delimited(Grid):
@@ -69,7 +39,7 @@ class Delimited(Grid):
         self._parts, self.suffix = parts, packing.table_suffix(parts[0])
         for part in parts:
             packing.check_size(part)
-        self.dialect = _find_dialect(parts[0], file)
+        self.dialect = find_dialect(parts[0], file)
         self.delimiter = self.dialect.delimiter
         self.file = replace(file, encoding=self.dialect.encoding, delimiter=self.delimiter)
         head = self._head(parts[0])
@@ -99,7 +69,7 @@ class Delimited(Grid):
     def body(self, chunk_cells: int) -> Iterator[pl.DataFrame]:
         is_empty = True
         for part in self._parts:
-            with _text(part, self.dialect) as text:
+            with opened(part, self.dialect) as text:
                 for _ in range(self._lines_above):
                     text.readline()
                 for block in self._blocks(text, chunk_cells * _CHARACTERS_PER_CELL):
@@ -109,9 +79,9 @@ class Delimited(Grid):
             yield pl.DataFrame(schema=dict.fromkeys(self.all_names, pl.String))
 
     def _head(self, part: Path) -> list[list[str]]:
-        with _text(part, self.dialect) as text:
-            block = _whole_lines(text, _HEAD_CHARACTERS)
-        return list(islice(_rows(block, self.dialect), HEAD_ROWS))
+        with opened(part, self.dialect) as text:
+            block = whole_lines(text, _HEAD_CHARACTERS)
+        return list(islice(split_rows(block, self.dialect), HEAD_ROWS))
 
     def _bare(self, rows: list[list[str]]) -> list[list[str]]:
         cells = iter(bare(pl.Series([cell for row in rows for cell in row], dtype=pl.String), self.delimiter))
@@ -119,25 +89,23 @@ class Delimited(Grid):
 
     def _blocks(self, text: IO[str], size: int) -> Iterator[str]:
         """Runs of whole rows, with each quoted cell between guards."""
-        start = rf"(?mR)(^|{self.dialect.escaped})"
-        cell = self.dialect.quoted_cell
-        while block := _whole_lines(text, size):
-            guarded, added = _replace(block, f"{start}({cell})", f"${{1}}{_GUARD}${{2}}{_GUARD}"), 0
-            while guarded.endswith(_GUARD):
-                if added > limits.CELL_BYTES or not (more := _whole_lines(text, max(size // 8, added))):
-                    opening = guarded[guarded.rindex(_GUARD, 0, -1) + 1 :][:40]
+        cell = rf"(?mR)(^|{self.dialect.escaped})({self.dialect.quoted_cell})"
+        while block := whole_lines(text, size):
+            added = 0
+            while (guarded := _replace(block, cell, f"${{1}}{GUARD}${{2}}{GUARD}")).endswith(GUARD):
+                if added > limits.CELL_BYTES or not (more := whole_lines(text, max(size // 8, added))):
+                    opening = guarded[guarded.rindex(GUARD, 0, -1) + 1 :][:40]
                     raise ImpuganError(
                         f"The quotation mark that opens {opening!r} is never closed. Close it."
                     )
                 block, added = block + more, added + len(more)
-                guarded = _replace(block, f"{start}({cell})", f"${{1}}{_GUARD}${{2}}{_GUARD}")
             yield guarded
 
     def _split(self, block: str) -> pl.DataFrame:
         delimiter, end = self.dialect.delimiter, self.dialect.newline[-1]
         blank_line = rf"(?mR)^[ \t&&[^{self.dialect.escaped}]]*(?:\r\n|\n|\r)"
         if self._width > 1 and pl.Series([block]).str.contains(blank_line).item():
-            block = _replace(block, f"({_GUARD}[^{_GUARD}]*{_GUARD})|{blank_line}", "$1")
+            block = _replace(block, f"({GUARD}[^{GUARD}]*{GUARD})|{blank_line}", "$1")
         try:
             # The line put in front tells Polars the width, whatever the block's first row is like.
             cells = pl.read_csv(
@@ -146,10 +114,10 @@ class Delimited(Grid):
                 schema=dict.fromkeys(self.all_names, pl.String),
                 separator=delimiter,
                 eol_char=end,
-                quote_char=_GUARD,
+                quote_char=GUARD,
             )[1:]
         except pl.exceptions.PolarsError as error:
-            rows = _rows(block.replace(_GUARD, ""), self.dialect)
+            rows = split_rows(block.replace(GUARD, ""), self.dialect)
             row = next((row for row in rows if len(row) > self._width), None)
             if row is None:
                 raise ImpuganError("Its lines can't be split into rows. Save it again as CSV.") from error
@@ -162,85 +130,8 @@ class Delimited(Grid):
         return cells
 
 
-def _find_dialect(path: Path, file: FileSpec) -> Dialect:
-    dialect = Dialect(encoding=file.encoding or _find_encoding(path), newline="")
-    with _text(path, dialect) as text:
-        lines = _whole_lines(text, 2**16).splitlines(keepends=True)[:HEAD_ROWS]
-    preamble = re.match(r"\ufeff?(?:sep=(.)(?:\r\n|\n|\r))?", "".join(lines[:1]))
-    assert preamble
-    sample = "".join(lines)[preamble.end() :]
-    newline = re.search(r"\r\n|\n|\r", re.sub(r'"[^"]*"', "", sample))
-    delimiter = file.delimiter or preamble[1] or _sniff(sample, packing.table_suffix(path))
-    return Dialect(delimiter, newline[0] if newline else "\n", dialect.encoding, preamble[0])
-
-
-def _find_encoding(path: Path) -> str:
-    with packing.unpacking(path) as stream:
-        sample = stream.read(_SAMPLE_BYTES)
-    if len(sample) == _SAMPLE_BYTES and b"\0" not in sample:
-        sample = sample[: sample.rfind(b"\n") + 1]
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100)
-    possible = {name for match in matches for name in match.could_be_from_charset}
-    encoding = next((name for name in _ENCODINGS if name in possible), "utf_8").replace("_", "-")
-    if encoding == "cp1252":
-        notice("It isn't UTF-8, so it is read as Windows-1252. For another, set `encoding` under [file].")
-    return encoding
-
-
-def _sniff(sample: str, suffix: str) -> str:
-    if suffix in TABBED and "\t" in sample:
-        return "\t"
-    found = clevercsv.Detector().detect(sample[: 2**16].replace("\0", ""), delimiters=list(",;\t|"))
-    return (found and found.delimiter) or max(",;\t|", key=sample.partition("\n")[0].count)
-
-
-@contextmanager
-def _text(path: Path, dialect: Dialect) -> Iterator[IO[str]]:
-    try:
-        with packing.unpacking(path) as stream:
-            ending = "\n" if dialect.newline == "\r\n" else dialect.newline
-            text = io.TextIOWrapper(stream, dialect.encoding, newline=ending)
-            text.read(len(dialect.preamble))
-            yield text
-    except UnicodeError as error:
-        raise ImpuganError(
-            f"It isn't {dialect.encoding} text throughout. Set `encoding` under [file] in the spec, such as "
-            '"cp1252" or "shift-jis", or save it as UTF-8.'
-        ) from error
-
-
-def _whole_lines(text: IO[str], size: int) -> str:
-    block = text.read(size)
-    rest = text.readline(limits.ROW_CHARACTERS)
-    if len(rest) == limits.ROW_CHARACTERS:
-        raise ImpuganError(f"It has a line of over {limits.ROW_CHARACTERS:,} characters, which is the limit.")
-    block += rest
-    if _GUARD in block or block.count("\0", 0, 1000) > 10:
-        raise ImpuganError(
-            "It doesn't look like text. If it is Parquet, Excel, SPSS, Stata or SAS, "
-            "give it the usual ending; "
-            'if it is UTF-16, set `encoding = "utf-16-le"` under [file] in the spec.'
-        )
-    if not block or block[-1] in "\r\n":
-        return block
-    return block + ("\r" if "\r" in block and "\n" not in block else "\n")
-
-
 def _replace(block: str, pattern: str, replacement: str) -> str:
     return pl.Series([block]).str.replace_all(pattern, replacement).item() if block else block
-
-
-def _rows(block: str, dialect: Dialect) -> Iterator[list[str]]:
-    """The cells of each row, as typed. Only for a few rows: it keeps their differing lengths, but is slow."""
-    cell = dialect.quoted_cell.replace(r"\z", r"\Z").replace('(?:[^"]|"")*', '(?:[^"]+|"")*+')
-    row: list[str] = []
-    for found in re.finditer(rf"({cell}|{dialect.rest_of_cell})({dialect.escaped}|\r\n|\n|\r)", block):
-        row.append(found[1])
-        if len(row) > limits.COLUMNS:
-            limits.check_columns(len(row))
-        if found[2] != dialect.delimiter:
-            yield row
-            row = []
 
 
 def _with_row_names(layout: Layout, head: list[list[str]]) -> Layout:

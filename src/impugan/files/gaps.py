@@ -10,6 +10,7 @@ _WORDS = ("NA", "N/A", "n/a", "?", ".", "NaN", "nan", "NULL", "null", "<NA>", "N
 AMONG_LABELS = (*_WORDS, *_SPREADSHEET_ERRORS)
 _AMONG_NUMBERS = [word.lower() for word in AMONG_LABELS]
 _AMONG_NUMBERS += ["n.a.", "#na", "none", "missing", "-nan", "-", "--", "---", "–", "—", "..", "...", "??"]
+MAY_MEAN_ZERO = ("None", "none", "NONE", "-", "–", "—")
 
 
 def marks_gap_among_numbers(text: pl.Series) -> pl.Series:

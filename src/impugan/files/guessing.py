@@ -61,6 +61,8 @@ class Guesser:
         self.decimal = decimal or (usual if len(set(votes)) == 1 else None)
         self._decimals = decimal or usual + ".,".replace(usual, "")
         self._decimal_is_known = bool(decimal or votes) or delimiter in (",", None)
+        self._among_numbers: set[str] = set()
+        self._beside_blanks: set[str] = set()
         self._filled_words: dict[str, list[str]] = {}
         self.formats: dict[str, str] = {}
 
@@ -90,6 +92,9 @@ class Guesser:
 
     def _spelling(self, column: _Column, notation: Notation | None) -> Spelling:
         marked = column.marked if notation else self._label_gaps(column)
+        if notation and not column.is_fitted and column.declared.missing is None:
+            for word in sorted(set(column.text.filter(marked)).intersection(gaps.MAY_MEAN_ZERO)):
+                self._filled_words.setdefault(word, []).append(column.name)
         observed = column.cells.filter(column.observed & ~marked)
         return Spelling(
             notation or Labels(),
@@ -128,7 +133,12 @@ class Guesser:
                 found = replace(found, dtype=pl.Int64)
             if column.kind == "number" and found.dtype == pl.Int64 and not numbers.is_code(read + ".0"):
                 found = replace(found, dtype=pl.Float64)
-        elif numbers.is_code(read) or not _mostly_numbers(read, plain.null_count(), column.kind):
+        elif (
+            numbers.is_code(read)
+            or not _mostly_numbers(read, plain.null_count(), column.kind)
+            or numbers.are_lists(column.values)
+            or (found.decimal != self._decimals[0] and len(read) < 10)
+        ):
             return None
         if not self._decimal_is_known and column.values.str.contains(r"^-?\d{1,3}[.,]\d{3}$").any():
             notice(

@@ -70,9 +70,16 @@ class Numbers:
         return self.negative.format(text) if number < 0 else text
 
 
+def are_lists(text: pl.Series) -> bool:
+    """Whether cells such as `1,2` are several answers, as `1,2,4` among them shows."""
+    return text.str.contains(r"^[0-9]+(?:,[0-9]{1,2}){2,}$").any()
+
+
 def decimal_votes(text: pl.Series) -> set[str]:
     """The marks that these cells use in a way that can only be a decimal mark."""
-    votes = set()
+    votes: set[str] = set()
+    if are_lists(text):
+        return votes
     for mark, other in (".,", ",."):
         sure = rf"^[-+]?(?:0[{mark}]\d+|\d+[{mark}](?:\d\d?|\d{{4,}})|\d+(?:[{other} ]\d{{3}})+[{mark}]\d+)$"
         if text.str.contains(sure).any():
@@ -135,7 +142,7 @@ def _affixes(text: pl.Series) -> dict[str, str]:
         return {}
     affixes = {side: affix for side, affix in found.groupdict().items() if affix.strip(" .,")}
     shared = all(numbered.str.contains(affix.strip(), literal=True).all() for affix in affixes.values())
-    symbols = not any(character.isalpha() for character in affixes.get("suffix", ""))
+    symbols = not affixes.get("suffix", "").strip(" %$€£¥₹°")
     return affixes if shared and (symbols or len(numbered) >= 10) else {}
 
 

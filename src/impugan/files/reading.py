@@ -8,6 +8,7 @@ import shutil
 import sys
 import tempfile
 import weakref
+import zipfile
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
@@ -64,13 +65,25 @@ def _is_stream(path: str | os.PathLike[str]) -> bool:
 
 def _saved(path: str | os.PathLike[str], folder: Path) -> Path:
     """A copy of a stream, which has to be read more than once."""
-    with nullcontext(sys.stdin.buffer) if str(path) == "-" else open(path, "rb") as stream:
+    copy = folder / "input"
+    with (
+        nullcontext(sys.stdin.buffer) if str(path) == "-" else open(path, "rb") as stream,
+        copy.open("wb") as saved,
+    ):
+        shutil.copyfileobj(stream, saved)
+    return copy.rename(copy.with_suffix(_suffix_by_content(copy)))
+
+
+def _suffix_by_content(path: Path) -> str:
+    with path.open("rb") as stream:
         start = stream.read(16)
-        suffix = next((suffix for magic, suffix in _MAGIC.items() if start.startswith(magic)), ".txt")
-        with (folder / f"input{suffix}").open("wb") as copy:
-            copy.write(start)
-            shutil.copyfileobj(stream, copy)
-    return Path(copy.name)
+    if (
+        start.startswith(b"PK")
+        and zipfile.is_zipfile(path)
+        and zipfile.Path(path, "xl/workbook.xml").exists()
+    ):
+        return ".xlsx"
+    return next((suffix for magic, suffix in _MAGIC.items() if start.startswith(magic)), ".txt")
 
 
 def _parts(path: Path) -> list[Path]:

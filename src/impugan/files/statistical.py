@@ -138,7 +138,7 @@ def write(
             extra = _for_spss(cells, labelling, source)
             pyreadstat.write_sav(cells, stream.name, compress=suffix == ".zsav", **options, **extra)
     except (pyreadstat.PyreadstatError, pyreadstat.ReadstatError) as error:
-        raise ImpuganError(f"Can't write {name}: {error}. Rename the column, or write CSV.") from error
+        raise ImpuganError(f"Can't write {name}: {error}. Write CSV or Parquet instead.") from error
 
 
 def _legal_names(names: list[str], suffix: str) -> dict[str, str]:

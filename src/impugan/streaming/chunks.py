@@ -128,7 +128,7 @@ def _by_series(
     """Deal whole series into batches, so that every gap has its neighbours, then restore the order."""
     count = max(1, math.ceil(origin.rows * len(origin.codecs) / chunk_cells))
     with Spool(beside) as dealt, Spool(beside) as returned:
-        ends = []
+        ends: list[int] = []
         for chunk, positions in _numbered(origin.chunks(chunk_cells)):
             ends.append(chunk.frame.height + sum(ends[-1:]))
             _deal(dealt, chunk.frame, positions, (group_codes(chunk.frame, group) % count).to_numpy())
