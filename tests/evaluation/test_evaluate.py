@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.decomposition import PCA
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.preprocessing import FunctionTransformer
 from typer.testing import CliRunner
@@ -92,6 +93,7 @@ def test_declared_codes_arent_scored_and_a_rival_that_leaves_gaps_is_named(table
     ("arguments", "message"),
     [
         ({"rivals": KNNImputer}, "must be an imputer"),
+        ({"rivals": PCA(), **UNTRAINED}, "rival PCA failed"),
         ({"efort": "fast"}, "Did you mean 'effort'"),
         ({"m": 1}, "`m` must be"),
         ({"rate": 0}, "nothing to score"),

@@ -42,7 +42,7 @@ def test_the_whole_grid_is_run_and_set_beside_the_published_figures(folder):
 
 
 def test_an_interrupted_run_resumes_without_fitting_again():
-    options = "--data . --quick --method paper --table 2"
+    options = "--data . --quick --method paper --epochs 2 --table 2"
     transform, calls = ImpuGAN.transform, []
 
     def interrupt_the_second(self, table):
@@ -67,7 +67,7 @@ def test_results_for_other_data_arent_reused():
 
 
 def test_table_four_has_real_filled_and_sampled_training_rows():
-    assert reproduce("--data . --quick --method paper --mechanism mcar --table 4").exit_code == 0
+    assert reproduce("--data . --quick --method paper --epochs 2 --mechanism mcar --table 4").exit_code == 0
     scores = pd.read_csv("reproduction/scores.csv").query("measure == 'forest'").set_index("case")["value"]
     assert list(scores.index) == ["complete", "train mcar 0.3", "unconditional", "hard-conditioned"]
     assert scores["complete"] > 0.95 > scores["unconditional"]

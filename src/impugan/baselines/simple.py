@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 
 from impugan.baselines.base import Baseline, observed
-from impugan.baselines.series import series_of
+from impugan.encoding.timeline import Timeline
 from impugan.errors import ImpuganError
+from impugan.schema.columns import Schema
 from impugan.spec import Spec
 
 
@@ -73,13 +74,23 @@ class Interpolation(Baseline):
         return Spec.from_mapping(self.get_params(), "Interpolation")
 
     def _guess(self, values: np.ndarray, frame: pl.DataFrame) -> np.ndarray:
-        guesses = super()._guess(values, frame)
-        for rows, times in series_of(frame, self.schema_, self._spec()):
-            for position, (column, cells) in enumerate(zip(self.schema_.modelled, values[rows].T)):
-                known = np.flatnonzero(~np.isnan(cells))
-                if column.levels and len(known):
-                    nearest = np.interp(times, times[known], np.arange(len(known))).round().astype(int)
-                    guesses[rows, position] = cells[known[nearest]]
-                elif len(known):
-                    guesses[rows, position] = np.interp(times, times[known], cells[known])
+        guesses, timeline = super()._guess(values, frame), time_order(frame, self.schema_, self._spec())
+        order, (first, last) = timeline.order, timeline.ends
+        times = np.asarray(timeline.times)[order]
+        for position, (column, cells) in enumerate(zip(self.schema_.modelled, values[order].T)):
+            before, after = timeline.nearest(~np.isnan(cells))
+            places = np.flatnonzero((before >= first) | (after <= last))
+            before, after = np.where(before < first, after, before), np.where(after > last, before, after)
+            before, after = before[places], after[places]
+            length = times[after] - times[before]
+            share = (times[places] - times[before]) / np.where(length > 0, length, np.inf)
+            share = share.round() if column.levels else share
+            guesses[order[places], position] = cells[before] + share * (cells[after] - cells[before])
         return guesses
+
+
+def time_order(frame: pl.DataFrame, schema: Schema, spec: Spec) -> Timeline:
+    timeline = Timeline.of(schema, spec, frame)
+    if timeline is None or timeline.times is None:
+        raise ImpuganError("This needs `time`, the column that orders the rows. Name it.")
+    return timeline

@@ -28,6 +28,9 @@ def reproduce(
             "--quick", help="A trial run: 800 rows, short training, and 30% hidden unless --rate is given."
         ),
     ] = False,
+    epochs: Annotated[
+        int | None, Option("--epochs", min=1, help="For the paper method, in place of 300.")
+    ] = None,
     datasets: Annotated[list[str] | None, _only("--dataset", "adult, pima, heart or adult-split")] = None,
     methods: Annotated[
         list[str] | None, _only("--method", "mean, fixed, random, gain, paper, hybrid or hybrid-best")
@@ -53,7 +56,9 @@ def reproduce(
         "tables": tables,
     }
     parts: dict[str, Any] = {name: tuple(dict.fromkeys(items)) for name, items in given.items() if items}
-    plan = experiments.Plan(output, data, quick=quick, seed=seed, device=device or "auto", **parts)
+    plan = experiments.Plan(
+        output, data, quick=quick, epochs=epochs, seed=seed, device=device or "auto", **parts
+    )
     scores = experiments.reproduce(plan, say)
     laid_out = list(lay_out(scores, plan.tables))
     for name, text in (("scores.csv", scores.to_csv(index=False)), ("tables.md", markdown(laid_out))):

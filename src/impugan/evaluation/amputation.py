@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 
 from impugan import frames
-from impugan.baselines.series import series_of
+from impugan.baselines.simple import time_order
 from impugan.errors import ImpuganError, notice, unknown
 from impugan.evaluation import masks
 from impugan.schema.inference import infer_schema
@@ -79,8 +79,8 @@ def choose_cells(
     if not rate or not target.any():
         return hidden
     if mechanism == "outages":
-        order = [rows for rows, _ in series_of(frame, infer_schema(frame, spec), spec)]
-        hidden[:, open_columns] = masks.outages(target.shape, np.concatenate(order), rate, rng)
+        order = time_order(frame, infer_schema(frame, spec), spec).order
+        hidden[:, open_columns] = masks.outages(target.shape, order, rate, rng)
     elif mechanism == "patterns":
         hidden[:, open_columns] = _patterns(target, rate, rng)
     elif mechanism == "mar":

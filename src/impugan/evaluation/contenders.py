@@ -82,7 +82,13 @@ def complete(
     elif isinstance(imputer, Baseline):
         tables = [matrix(imputer.fit_transform(gappy))]
     else:
-        tables = _complete_as_numbers(imputer, encode(schema, gappy), schema, m)
+        try:
+            tables = _complete_as_numbers(imputer, encode(schema, gappy), schema, m)
+        except (ValueError, TypeError) as error:
+            raise ImpuganError(
+                f"The rival {type(imputer).__name__} failed ({error}). It must take "
+                "a table of numbers with NaN for gaps, and return the same columns filled."
+            ) from error
     return Fills(tables, tables[0])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from impugan import frames
-from impugan.baselines.series import series_of
+from impugan.baselines.simple import time_order
 from impugan.encoding.matrix import encode
 from impugan.errors import ImpuganError, ImpuganWarning, listing, notice, unknown
 from impugan.evaluation.amputation import choose_cells, without
@@ -98,8 +98,8 @@ def _shortened(frame: pl.DataFrame, spec: Spec, most: int, rng: np.random.Genera
         return frame
     if not spec.time:
         return frame[np.sort(rng.choice(frame.height, most, replace=False))]
-    rows, times = map(np.concatenate, zip(*series_of(frame, infer_schema(frame, spec), spec)))
-    return frame[np.sort(rows[np.argsort(times, kind="stable")[-most:]])]
+    times = np.asarray(time_order(frame, infer_schema(frame, spec), spec).times)
+    return frame[np.sort(np.argsort(times, kind="stable")[-most:])]
 
 
 def _filled(fills: Fills) -> np.ndarray:

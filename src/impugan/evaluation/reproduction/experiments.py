@@ -54,6 +54,7 @@ class Plan:
     rates: tuple[float, ...] = RATES
     tables: tuple[int, ...] = (1, 2, 3, 4)
     quick: bool = False
+    epochs: int | None = None
     seed: int = 0
     device: str = "auto"
 
@@ -106,7 +107,8 @@ class _Experiment:
         """Named for all that the results depend on, so that stale ones are never reused."""
         tables = [table.write_csv() for table in vars(self.dataset).values() if table is not None]
         digest = hashlib.sha256(json.dumps([__version__, self.plan.quick, self.plan.seed, tables]).encode())
-        folder = self.plan.output / f"{self.name}-{digest.hexdigest()[:10]}"
+        epochs = f"-{self.plan.epochs}-epochs" if self.plan.epochs else ""
+        folder = self.plan.output / f"{self.name}{epochs}-{digest.hexdigest()[:10]}"
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
@@ -146,6 +148,8 @@ class _Experiment:
             "random": RandomDraws(random_state=plan.seed),
             "gain": GAIN(random_state=plan.seed),
         }.get(method, ImpuGAN(method, effort=effort, device=plan.device, random_state=plan.seed))
+        if method == "paper":
+            model.set_params(settings={"epochs": plan.epochs})
         model.set_params(columns=self.dataset.kinds).fit(self.dataset.train)
         if isinstance(model, ImpuGAN):
             model.save(path)

@@ -38,13 +38,14 @@ class Network(nn.Module):
         self.bias = weights(1, sum(layers))
 
     def forward(self, noise: Tensor, conditions: Tensor) -> Tensor:
-        rows, places = conditions.nonzero().T.contiguous()
+        rows, places = conditions.bool().nonzero().T.contiguous()
         starts = torch.searchsorted(rows, torch.arange(len(noise), device=noise.device))
         sums = nn.functional.embedding_bag(places, self.from_condition, starts, mode="sum")
         sums.addmm_(noise, self.from_noise)
         for norm, weights in zip(self.norms, self.from_blocks):
             block, later = sums.split(list(weights.shape), dim=1)
-            sums = later.addmm(norm(block.contiguous()).relu_(), weights)
+            add_product = later.addmm if torch.is_grad_enabled() else later.addmm_
+            sums = add_product(norm(block.contiguous()).relu_(), weights)
         return sums + self.bias
 
 

@@ -20,12 +20,11 @@ from impugan.model.paper.settings import Settings
 from impugan.model.paper.training import train
 from impugan.model.paper.transformer import Transformer
 
-_CHUNK = 4096
-_BLOCK = 256  # Every product has this many rows, so that a row's rounding doesn't depend on its batch.
+_CHUNK = 8192
+_BLOCK = 512  # Every product has this many rows, so that a row's rounding doesn't depend on its batch.
 _ATTEMPTS = 20
 _DRAWS_FOR_BEST = 20
 _UNSEEN = -1e6
-# Looking 16 random bits up in a table of quantiles is several times faster than computing them.
 _SHARES = (np.arange(2**16) + 0.5) / 2**16
 _NORMAL, _GUMBEL = ndtri(_SHARES).astype(np.float32), -np.log(-np.log(_SHARES)).astype(np.float32)
 
@@ -125,39 +124,34 @@ class PaperGenerator:
         for column in self.transformer.levels:
             if (narrowed := limits.narrowed(column)) is not None:
                 chosen = narrowed[rows] & np.isnan(values[rows, column])
-                proposal = self._generate(values[rows[chosen]], mix(seeds[chosen], _ATTEMPTS + 1 + column))
+                proposal = self._generate(values[rows[chosen]], mix(mix(seeds[chosen], 0), column))
                 self._write(values, rows[chosen], proposal, limits, seeds[chosen], [column])
 
     def _generate(self, requests: np.ndarray, seeds: np.ndarray) -> Proposal:
         """Lines 21 and 22. The top entry of a span with Gumbel noise added is a draw from its softmax."""
-        layout, size = self.transformer, self.settings.noise
-        spanned = sum(layout.sizes)
-        bits = mix(seeds[:, None], np.arange((size + spanned) // 4 + 1)).view(np.uint16)
-        logits = self._logits(_NORMAL.take(bits[:, :size]), layout.conditions(requests))
-        logits[:, :spanned] += _GUMBEL.take(bits[:, size : size + spanned])
-        logits[:, np.flatnonzero(~layout.seen)] += _UNSEEN
+        layout = self.transformer
+        logits = np.empty((len(requests), layout.width), np.float32)
+        for start in range(0, len(requests), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            logits[block] = self._logits(requests[block], seeds[block])
 
         def proposal(column: int, cells: np.ndarray) -> np.ndarray:
-            scores = logits[cells, layout.spans[column]]
+            span = layout.spans[column]
+            scores = logits[cells, span] + _look_up(_GUMBEL, seeds[cells], 1 + column, span.stop - span.start)
             if column not in layout.modes:
-                return scores
+                return scores if layout.seen[span].all() else np.where(layout.seen[span], scores, _UNSEEN)
             offsets = np.tanh(logits[cells, layout.offsets[column]].astype(np.float64))
             return layout.modes[column].decode(scores.argmax(axis=1), offsets)
 
         return proposal
 
-    def _logits(self, noise: np.ndarray, conditions: np.ndarray) -> np.ndarray:
-        device = self.network.bias.device
-        logits = np.empty((len(noise), self.transformer.width), np.float32)
+    def _logits(self, requests: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        repeated = np.arange(_BLOCK) % len(seeds)
+        noise = _look_up(_NORMAL, seeds[repeated], 0, self.settings.noise)
+        inputs = noise, self.transformer.conditions(requests[repeated])
         with torch.inference_mode():
-            for start in range(0, len(noise), _BLOCK):
-                parts = [torch.from_numpy(part[start : start + _BLOCK]) for part in (noise, conditions)]
-                count = len(parts[0])
-                padded = (
-                    torch.nn.functional.pad(part, (0, 0, 0, _BLOCK - count)).to(device) for part in parts
-                )
-                logits[start : start + _BLOCK] = self.network(*padded)[:count].cpu().numpy()
-        return logits
+            logits = self.network(*(torch.from_numpy(part).to(self.network.bias.device) for part in inputs))
+        return logits[: len(seeds)].cpu().numpy()
 
     def _consensus(self, draws: np.ndarray) -> Proposal:
         def proposal(column: int, cells: np.ndarray) -> np.ndarray:
@@ -183,8 +177,12 @@ class PaperGenerator:
             cells = np.flatnonzero(np.isnan(values[rows, column]))
             if len(cells):
                 allowed = limits.allowed(column, rows[cells], values)
-                uniforms = uniform(seeds[cells], column, 1)[:, 0]
-                wanted, settled = _settle(self.margins[column], proposal(column, cells), allowed, uniforms)
+                wanted, settled = _settle(
+                    self.margins[column],
+                    proposal(column, cells),
+                    allowed,
+                    mix(seeds[cells], _ATTEMPTS + 1 + column),
+                )
                 skip = np.zeros(len(cells), bool) if allowed.skip is None else allowed.skip
                 values[rows[cells], column] = np.where(skip, np.nan, settled)
                 if (narrowed := limits.narrowed(column)) is not None:
@@ -192,8 +190,14 @@ class PaperGenerator:
         return strayed
 
 
+def _look_up(quantiles: np.ndarray, seeds: np.ndarray, stream: int, count: int) -> np.ndarray:
+    """`count` random numbers for each seed. A table is several times faster than computing them."""
+    bits = mix(mix(seeds, stream)[:, None], np.arange((count + 3) // 4))
+    return quantiles.take(bits.view(np.uint16)[:, :count])
+
+
 def _settle(
-    margin: Margin, proposed: np.ndarray, allowed: Allowed, uniforms: np.ndarray
+    margin: Margin, proposed: np.ndarray, allowed: Allowed, seeds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """What the generator wants, and the value that the limits allow."""
     if isinstance(margin, Levels):
@@ -203,6 +207,6 @@ def _settle(
         open_levels = (allowed.low[:, None] <= codes) & (codes <= allowed.high[:, None])
         open_levels &= True if allowed.levels is None else allowed.levels
         return wanted, np.where(open_levels, proposed, -np.inf).argmax(axis=1)
-    proposed = proposed.clip(margin.minimum, margin.maximum)
+    proposed, uniforms = proposed.clip(margin.minimum, margin.maximum), uniform(seeds, 0, 1)[:, 0]
     wanted = margin.settle(proposed, Allowed.anything(len(proposed)), uniforms)
     return wanted, margin.settle(proposed, allowed, uniforms) if allowed.narrowed.any() else wanted
