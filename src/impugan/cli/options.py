@@ -29,6 +29,7 @@ Output = Annotated[
     ),
 ]
 SpecFile = Annotated[Path | None, Option("--spec", help="A TOML file of what you know about the table.")]
+Model = Annotated[Path | None, Option("--model", help="Use a model from `impugan fit` and don't train.")]
 Seed = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="The same seed gives the same result.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="No progress or summary. Notices are still shown.")]
 Fill = Annotated[

@@ -4,8 +4,7 @@ from typer import Option
 
 from impugan.cli import options
 from impugan.cli.console import progress, say
-from impugan.cli.fit import trained
-from impugan.cli.impute import Model, _check_options, _loaded
+from impugan.cli.models import prepare, train
 
 Level = Annotated[float, Option("--level", help="The probability that each interval aims at.")]
 Draws = Annotated[
@@ -20,7 +19,7 @@ def uncertainty(
     draws: Draws = None,
     spec: options.SpecFile = None,
     seed: options.Seed = 0,
-    model: Model = None,
+    model: options.Model = None,
     method: options.Method = "hybrid",
     effort: options.Effort = None,
     settings: options.Settings = None,
@@ -31,19 +30,16 @@ def uncertainty(
     import polars as pl
 
     from impugan import inference
-    from impugan.files import check_output, naming, open_table, read_spec, write_table
+    from impugan.files import check_output, naming, write_table
     from impugan.inference.cells import draws_for
 
     draws = draws_for(level, draws)
-    _check_options("draw", None, model, trains=bool(method != "hybrid" or effort or settings))
     check_output(output, data, spec, model)
-    declared, file = read_spec(spec)
-    if model:
-        imputer = _loaded(model, declared, device, seed, "draw")
-        origin = open_table(data, imputer.spec_, file, imputer.schema_)
-    else:
-        origin = open_table(data, declared, file)
-        imputer = trained(origin, method=method, effort=effort, device=device, seed=seed, settings=settings)
+    origin, imputer = prepare(
+        data, spec, model, method=method, effort=effort, device=device, seed=seed, settings=settings
+    )
+    if model is None:
+        train(imputer, origin)
     table = origin.whole()
     with naming(origin.name), progress("Drawing") as advance:
         cells = inference.uncertainty(imputer, table.frame, level, draws=draws, progress=advance)

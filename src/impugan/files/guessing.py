@@ -137,7 +137,7 @@ class Guesser:
             numbers.is_code(read)
             or not _mostly_numbers(read, plain.null_count(), column.kind)
             or numbers.are_lists(column.values)
-            or (found.decimal != self._decimals[0] and len(read) < 10)
+            or (found.decimal == "," != self._decimals[0] and len(read) < 10)
         ):
             return None
         if not self._decimal_is_known and column.values.str.contains(r"^-?\d{1,3}[.,]\d{3}$").any():
