@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -62,6 +62,15 @@ class Scale:
         mean, spread = (float(moment(values / largest)) * largest for moment in (np.mean, np.std))
         return cls(np.repeat(distinct[kept], 2), scores, _atoms(distinct, counts), mean, spread or 1.0, step)
 
+    def opened(self) -> Scale:
+        """A straight line in place of the quantiles, which reaches far beyond them but keeps their sign."""
+        scores = np.linspace(-FAR, FAR, 97)
+        knots = self.mean + self.spread * scores
+        if self.minimum >= 0 > knots[0]:
+            scores = np.linspace(-self.mean / self.spread, FAR, 97)
+            knots = np.maximum(self.mean + self.spread * scores, 0)
+        return replace(self, knots=np.repeat(knots, 2), scores=np.repeat(scores, 2))
+
     @property
     def minimum(self) -> float:
         return float(self.knots[0])
@@ -106,7 +115,8 @@ class Scale:
 
     @cached_property
     def _middle_scores(self) -> np.ndarray:
-        return ndtri(ndtr(self.scores).reshape(-1, 2).mean(axis=1))
+        below, above = self.scores.reshape(-1, 2).T
+        return np.where(below == above, below, ndtri((ndtr(below) + ndtr(above)) / 2))
 
     def settle(self, values: np.ndarray, allowed: Allowed, uniforms: np.ndarray) -> np.ndarray:
         """Round values to the step, and spread those that lie outside their allowed range inside it."""

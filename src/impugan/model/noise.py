@@ -7,7 +7,7 @@ import numpy as np
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-def mix(seeds: np.ndarray, other: np.ndarray | int) -> np.ndarray:
+def mix(seeds: np.ndarray | np.uint64, other: np.ndarray | int) -> np.ndarray:
     """New uint64 seeds from old ones and another number, by the SplitMix64 finaliser."""
     with np.errstate(over="ignore"):
         state = seeds + (np.asarray(other, dtype=np.uint64) + np.uint64(1)) * _GOLDEN

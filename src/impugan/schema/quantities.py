@@ -143,3 +143,8 @@ def from_seconds(
     if dtype in (pl.Date, pl.Datetime):
         return times.cast(dtype)
     return times.dt.to_string(layout)
+
+
+def local_seconds(seconds: np.ndarray, zone: str | None) -> np.ndarray:
+    """What the clocks of `zone` read at each instant."""
+    return to_seconds(from_seconds(seconds, pl.Datetime("us", zone), None, zone, False), None, zone, True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -11,7 +11,7 @@ from impugan.encoding.cells import Allowed
 from impugan.encoding.margins import Scale
 from impugan.model.hybrid.layout import Slot
 
-_NODES = (np.arange(24) + 0.5) / 24
+_NODES = (np.arange(25) + 0.5) / 25
 
 
 @dataclass(frozen=True)
@@ -37,21 +37,63 @@ class Conditional:
             values[rows] = self._scale.value(scores)
         return self.finish(np.where(totals[:, -1] > 0, values, np.nan), allowed, uniforms[:, 2])
 
-    def summary(self, allowed: Allowed) -> np.ndarray:
-        """The chance of each level, or a number's mean as a single column. These average over members."""
+    def chances(self) -> np.ndarray:
+        odds = np.exp(self.logits)
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance of a number's normal score, each as one column."""
+        chances, places = self.chances(), self._places
+        mean = (chances * places).sum(axis=1, keepdims=True)
+        within = (chances[:, len(self.slot.atoms) :] * self.scales**2).sum(axis=1, keepdims=True)
+        return mean, within + (chances * (places - mean) ** 2).sum(axis=1, keepdims=True)
+
+    def expected_scores(self, values: np.ndarray) -> np.ndarray:
+        """The mean score behind each observed value, which stands for a whole interval of scores."""
+        start, width = np.hsplit(self.slot.interval(values), 2)
+        low, high = (start - self.centres) / self.scales, (start + width - self.centres) / self.scales
+        mass = np.where(low > 0, ndtr(-low) - ndtr(-high), ndtr(high) - ndtr(low))
+        pull = (np.exp(-(low**2) / 2) - np.exp(-(high**2) / 2)) / np.sqrt(2 * np.pi)
+        chances, atoms = self.chances(), self.slot.atom_positions(values)
+        on_atom = np.where(atoms >= 0, chances[np.arange(len(atoms)), atoms], 0) + 1e-30
+        chances = chances[:, len(self.slot.atoms) :]
+        total = on_atom * self.slot.scores(values) + (chances * (self.centres * mass + self.scales * pull)).sum(axis=1)
+        return total / (on_atom + (chances * mass).sum(axis=1))
+
+    def tilted(self, tilt: np.ndarray, typical_variance: float, widening: float) -> Conditional:
+        """Exponentially tilted: by a logit for each level, or for a number by about `tilt` standard deviations."""
+        if self.slot.curve is None:
+            return replace(self, logits=self.logits + tilt)
+        mean, variance = self.moments()
+        tilt = tilt / np.sqrt(variance + typical_variance)
+        logits = self.logits + (tilt * (self._places - mean)).clip(-2, 2)
+        centres = self.centres + (tilt * self.scales).clip(-1.5, 1.5) * self.scales
+        return Conditional(self.slot, logits, centres, self.scales * widening)
+
+    @property
+    def _places(self) -> np.ndarray:
+        """The mean score of each choice."""
+        atoms = self.slot.scores(self.slot.atoms)
+        return np.hstack([np.broadcast_to(atoms, (len(self.logits), len(atoms))), self.centres])
+
+    def summary(self, allowed: Allowed, median: bool) -> np.ndarray:
+        """The chance of each level, or a number's mean or median as one column. These average over members."""
         odds, below, mass = self._cut(allowed)
         with np.errstate(invalid="ignore"):
             chances = odds / odds.sum(axis=1, keepdims=True)
         if not isinstance(self.slot.margin, Scale):
             return chances
         atoms = self.slot.atoms
-        means = chances[:, : len(atoms)] @ atoms
-        cut = allowed.narrowed.any()
-        for part in range(self.centres.shape[1]):
-            nodes = ndtri(below[:, [part]] + mass[:, [part]] * _NODES if cut else _NODES)
-            values = self._scale.value(self.centres[:, [part]] + self.scales[:, [part]] * nodes)
-            means += chances[:, len(atoms) + part] * values.mean(axis=1)
-        return means[:, None]
+        nodes = ndtri(below[..., None] + mass[..., None] * _NODES if allowed.narrowed.any() else _NODES)
+        between = self._scale.value(self.centres[..., None] + self.scales[..., None] * nodes)
+        values = np.hstack([np.broadcast_to(atoms, (len(odds), len(atoms))), between.reshape(len(odds), -1)])
+        on_atoms, on_components = np.hsplit(chances, [len(atoms)])
+        chances = np.hstack([on_atoms, np.repeat(on_components / len(_NODES), len(_NODES), axis=1)])
+        if not median:
+            return (chances * values).sum(axis=1, keepdims=True)
+        order = np.argsort(values, axis=1)
+        middle = (np.take_along_axis(chances, order, 1).cumsum(axis=1) < 0.5).sum(axis=1, keepdims=True)
+        return np.take_along_axis(values, np.take_along_axis(order, middle, 1), 1) + 0 * chances[:, :1]
 
     def best(self, summary: np.ndarray, allowed: Allowed) -> np.ndarray:
         if isinstance(self.slot.margin, Scale):

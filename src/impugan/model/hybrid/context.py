@@ -1,14 +1,18 @@
-"""What the network is told beyond a row's own cells."""
+"""Put together the network's inputs: a row's own cells, the copula's guesses, and its neighbours."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import torch
 
+from impugan.encoding.timeline import Timeline
+from impugan.model.hybrid import neighbours
 from impugan.model.hybrid.copula import conditional_means
 from impugan.model.hybrid.layout import Layout
-from impugan.model.hybrid.network import X
+from impugan.model.hybrid.neighbours import Nearby, Neighbours, View
 
 
 @dataclass(frozen=True)
@@ -16,21 +20,54 @@ class Context:
     layout: Layout
     mean: torch.Tensor
     covariance: torch.Tensor
+    neighbours: Neighbours | None
 
     @property
     def inputs(self) -> int:
-        return self.layout.inputs + len(self.layout.ordered)
+        nearby = self.neighbours.inputs if self.neighbours else 0
+        return self.layout.inputs + len(self.layout.ordered) + nearby
 
-    hints = 1
+    @property
+    def hints(self) -> int:
+        return 1 + neighbours.HINTS if self.neighbours else 1
+
+    @cached_property
+    def plain_inputs(self) -> np.ndarray:
+        """The inputs that a regression would use: a score for each ordered column, and the other levels."""
+        layout = self.layout
+        levels = [
+            place
+            for slot in layout.slots
+            if slot.ordered is None
+            for place in range(slot.inputs.start + (len(slot.atoms) == 2), slot.inputs.stop)
+        ]
+        return np.array([*range(layout.inputs, layout.inputs + len(layout.ordered)), *levels], dtype=np.int64)
+
+    @cached_property
+    def _positions(self) -> tuple[torch.Tensor, ...]:
+        layout = self.layout
+        curves_among_ordered = [layout.slots[column].ordered for column in layout.curves]
+        parts = layout.ordered, layout.curves, curves_among_ordered
+        return tuple(torch.tensor(part, dtype=torch.int64, device=self.mean.device) for part in parts)
+
+    def view(self, timeline: Timeline | None, values: np.ndarray) -> View | None:
+        return self.neighbours.view(timeline, values) if self.neighbours and timeline else None
 
     def assemble(
-        self, features: torch.Tensor, scores: torch.Tensor, known: torch.Tensor
+        self, features: torch.Tensor, scores: torch.Tensor, known: torch.Tensor, nearby: Nearby | None
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """The network's inputs, and its hints: rows by curves by hints."""
-        layout = self.layout
-        known = known[:, layout.ordered].to(scores.dtype)
-        mean = self.mean.to(scores)
-        guesses = conditional_means(self.covariance.to(scores), scores[:, layout.ordered] - mean, known)
-        guesses = torch.addcmul(guesses, mean, 1 - known).clamp_(-5, 5).float() * X.get("copula", 1)
-        hints = guesses[:, [layout.slots[column].ordered for column in layout.curves], None]
-        return torch.cat([features, guesses], dim=1), hints
+        """The inputs, and the hints at each number: rows by curves by hints. `scores` sets the precision."""
+        ordered, curves, curves_among_ordered = self._positions
+        known, mean = known.index_select(1, ordered).to(scores.dtype), self.mean.to(scores.dtype)
+        centred = (scores.index_select(1, ordered) - mean) * known
+        guesses = conditional_means(self.covariance.to(scores.dtype), centred, known)
+        guesses = guesses.add_(centred).add_(mean).clamp_(-5, 5).float()
+        hints = guesses.index_select(1, curves_among_ordered)[..., None]
+        if not self.neighbours:
+            return torch.cat([features, guesses], dim=1), hints
+        nearby = nearby or self.neighbours.nobody(len(features))
+        around, anchored, told = (torch.from_numpy(part).to(features) for part in vars(nearby).values())
+        anchored, told = anchored.index_select(1, curves)[..., None], told.index_select(1, curves)
+        first = torch.where(anchored > 0, told[..., :1], hints)
+        hints = torch.cat([first, told[..., 1:], (hints - first).clamp(-3, 3)], dim=-1)
+        return torch.cat([features, guesses, around], dim=1), hints

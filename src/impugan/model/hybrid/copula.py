@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import torch
 
-ITERATIONS = 8
-_MOST_ROWS = 4_000
+_ITERATIONS = 8
+_MOST_CELLS = 300_000
+_LEAST_ROWS = 1_500
 _EM_ROUNDS = 24
+_PRIOR_ROWS = 1.0
 
 
 def conditional_means(
-    covariance: torch.Tensor, centred: torch.Tensor, known: torch.Tensor, iterations: int | None = None
+    covariance: torch.Tensor, centred: torch.Tensor, known: torch.Tensor, iterations: int = _ITERATIONS
 ) -> torch.Tensor:
     """The expected scores of each row's unknown cells, and 0 for its known ones.
 
@@ -23,7 +25,7 @@ def conditional_means(
     residual = centred * known
     direction, means = residual.clone(), torch.zeros_like(residual)
     size = torch.linalg.vecdot(residual, residual)[:, None]
-    for _ in range(min(iterations or ITERATIONS, len(covariance))):
+    for _ in range(min(iterations, len(covariance))):
         image = direction @ covariance
         step = size / (torch.linalg.vecdot(direction, image)[:, None] + 1e-12)
         means.addcmul_(step, image)
@@ -34,10 +36,13 @@ def conditional_means(
 
 
 def fit_copula(
-    scores: torch.Tensor, known: torch.Tensor, generator: torch.Generator, ridge: float
+    scores: torch.Tensor, known: torch.Tensor, generator: torch.Generator
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The mean and covariance of scores with gaps, by stochastic EM."""
-    rows = torch.randperm(len(scores), generator=generator, device=scores.device)[:_MOST_ROWS]
+    rows = torch.randperm(len(scores), generator=generator, device=scores.device)
+    rows = rows[: max(3_000, _MOST_CELLS // max(1, scores.shape[1]))]
+    real_rows = len(rows)
+    rows = rows.repeat(max(1, _LEAST_ROWS // real_rows))  # more draws a round, for less noise
     scores, known = scores[rows], known[rows]
     count, width = scores.shape
     seen = known.sum(0).clamp(min=1)
@@ -45,12 +50,12 @@ def fit_copula(
     variance = ((scores - mean) * known).square().sum(0) / seen + 1e-3
     prior = torch.diag(variance)
     covariance = prior
-    shrink = ridge / (ridge + count) + 1e-5
-    for round_ in range(_EM_ROUNDS):
+    shrink = _PRIOR_ROWS / (_PRIOR_ROWS + real_rows)
+    for round_ in range(_EM_ROUNDS if count * width else 0):
         noise = torch.randn(count, width, generator=generator, device=scores.device)
         spread, axes = torch.linalg.eigh(covariance)
         noise = noise @ (axes * spread.clamp(min=0).sqrt()).T + mean
-        drawn = noise + conditional_means(covariance, scores - noise, known, 2 * ITERATIONS)
+        drawn = noise + conditional_means(covariance, scores - noise, known, 2 * _ITERATIONS)
         completed = torch.lerp(drawn, scores, known)
         centred = completed - completed.mean(0)
         weight = 1 / max(1, round_ - _EM_ROUNDS * 2 // 3)

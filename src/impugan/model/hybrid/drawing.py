@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -11,81 +12,118 @@ from impugan.model import noise
 from impugan.model.generator import Rows
 from impugan.model.hybrid.conditional import Conditional
 from impugan.model.hybrid.context import Context
-from impugan.model.hybrid.heads import LOGIT_LIMIT, components
 from impugan.model.hybrid.network import Network
+from impugan.model.hybrid.plan import Plan
+from impugan.model.hybrid.posterior import Correction
+from impugan.model.hybrid.sheet import Look, Sheet
 
-# Every product has this many rows, so that it rounds alike whatever batch a row comes in.
-_TILE = 128
-_CHUNK = 2048
-
-
-class Sheet:
-    """A matrix being filled, with the network's view of it kept up to date."""
-
-    def __init__(self, context: Context, rows: Rows) -> None:
-        self.context, self.rows = context, rows
-        self.values = rows.values.copy()
-        self.features, self.scores = context.layout.encode(self.values)
-
-    def write(self, column: int, rows: np.ndarray, values: np.ndarray) -> None:
-        slot = self.context.layout.slots[column]
-        self.values[rows, column] = values
-        self.scores[rows, column] = scores = slot.scores(values)
-        self.features[rows, slot.inputs] = slot.features(values, scores)
-
-    def conditional(self, network: Network, column: int, rows: np.ndarray) -> Conditional:
-        slot, device = self.context.layout.slots[column], network.weights["input"].device
-        padded = np.resize(rows, -(-len(rows) // _TILE) * _TILE)
-        parts = self.features[padded], self.scores[padded], ~np.isnan(self.values[padded])
-        inputs, hints = self.context.assemble(*(torch.from_numpy(part).to(device) for part in parts))
-        logits, curves = [], []
-        size = network.weights["curves"].shape[-1] // max(1, hints.shape[1])
-        for tile in inputs.split(_TILE):
-            hidden = network.trunk(tile)
-            logits.append(network.layer("choices", hidden, slot.choices)[0])
-            if slot.curve is not None:
-                curves.append(network.layer("curves", hidden, slice(slot.curve * size, (slot.curve + 1) * size))[0])
-        logits = torch.cat(logits)[: len(rows)].clamp(-LOGIT_LIMIT, LOGIT_LIMIT).double().cpu().numpy()
-        if slot.curve is None:
-            return Conditional(slot, logits, np.empty((len(rows), 0)), np.empty((len(rows), 0)))
-        more, centres, log_scales = (
-            part.cpu().numpy()
-            for part in components(torch.cat(curves)[: len(rows)].double(), hints[: len(rows), slot.curve].double())
-        )
-        return Conditional(slot, np.hstack([logits, more]), centres, np.exp(log_scales))
+_BLOCK = 16_384
+_CHUNK = 2_048
+# A cell known to lie in a range is drawn again given the others of its row that are.
+_SWEEPS = 3
 
 
-@torch.inference_mode()
-def draw(context: Context, network: Network, rows: Rows, order: list[int]) -> np.ndarray:
-    sheet = Sheet(context, rows)
-    order = rows.limits.order(order)
-    for first in (True, False):
-        for column in order:
-            gaps = np.flatnonzero(np.isnan(sheet.values[:, column]))
-            if first:
-                narrowed = rows.limits.narrowed(column)
-                if narrowed is None:
-                    continue
-                gaps = np.intersect1d(gaps, np.flatnonzero(narrowed) if narrowed.dtype == bool else narrowed)
-            for start in range(0, len(gaps), _CHUNK):
-                chunk = gaps[start : start + _CHUNK]
-                allowed = rows.limits.allowed(column, chunk, sheet.values)
-                values = sheet.conditional(network, column, chunk).draw(
-                    allowed, noise.uniform(rows.seeds[chunk], column, 3)
-                )
-                sheet.write(column, chunk, values)
-    return sheet.values
+@dataclass(frozen=True)
+class Drawer:
+    context: Context
+    plan: Plan
+    network: Network
+    corrections: dict[int, Correction] = field(default_factory=dict)
+    seed: int = 0
+
+    @torch.inference_mode()
+    def draw(self, rows: Rows, number: int, only: np.ndarray | None = None) -> np.ndarray:
+        """Completion `number` of the matrix, or `only` of some of its rows."""
+        values = rows.values.copy()
+        order = rows.limits.order(self.plan.order(number))
+        narrowed = {column: cells for column in order if (cells := rows.limits.narrowed(column)) is not None}
+        for sheet in self._sheets(rows, values, only):
+            gaps, ranged = np.isnan(sheet.cells), np.zeros(sheet.cells.shape, dtype=bool)
+            for column, cells in narrowed.items():
+                ranged[:, column] = cells[sheet.block] & gaps[:, column]
+            for sweep in range(_SWEEPS if narrowed else 0):
+                again = ranged & (ranged.sum(axis=1, keepdims=True) > 1) if sweep else ranged
+                for column in narrowed:
+                    places = np.flatnonzero(again[:, column])
+                    sheet.write(column, places, np.full(len(places), np.nan))
+                    self._draw_pass(sheet, rows, [column], again, number, sweep)
+            gaps &= ~ranged
+            for columns in self.plan.together(order):
+                for batch in ([column] for column in columns) if sheet.view else [columns]:
+                    self._draw_pass(sheet, rows, batch, gaps, number, 0)
+        return values
+
+    @torch.inference_mode()
+    def best(self, rows: Rows) -> np.ndarray:
+        """Guesses see the observed cells only. In a series, whose spikes would drag a mean, they are medians."""
+        values = rows.values.copy()
+        members = self.network.each_member()
+        order = rows.limits.order(list(range(values.shape[1])))
+        median = rows.timeline is not None and rows.timeline.times is not None
+        for sheet in self._sheets(rows, rows.values, None):
+            gaps = np.isnan(sheet.cells)
+            for columns in self.plan.together(order, any_pass=True):
+                for places in _chunks(np.flatnonzero(gaps[:, columns].any(axis=1))):
+                    looks = sheet.looks(members, places, self.plan.visible(columns[0], sheet.cells[places]))
+                    for column, among in _by_column(columns, gaps[places]):
+                        cells = sheet.block[places[among]]
+                        allowed = rows.limits.allowed(column, cells, values)
+                        views = [self._conditional(look, index, column, among) for index, look in enumerate(looks)]
+                        summary = np.mean([view.summary(allowed, median) for view in views], axis=0)
+                        values[cells, column] = views[0].best(summary, allowed)
+        return values
+
+    def _sheets(self, rows: Rows, values: np.ndarray, only: np.ndarray | None) -> Iterator[Sheet]:
+        incomplete = np.flatnonzero(np.isnan(values).any(axis=1))
+        incomplete = incomplete if only is None else np.intersect1d(incomplete, only)
+        view = self.context.view(rows.timeline, values)
+        for block in _chunks(incomplete, len(values) if view else _BLOCK):
+            yield Sheet(self.context, values, block, view)
+
+    def _draw_pass(
+        self, sheet: Sheet, rows: Rows, columns: list[int], wanted: np.ndarray, number: int, sweep: int
+    ) -> None:
+        index = number % self.network.members
+        places = np.flatnonzero(wanted[:, columns].any(axis=1))
+        if not len(places):
+            return
+        member, rounds = self.network.member(index), [places]
+        if sheet.view:
+            rounds = [np.searchsorted(sheet.block, batch) for batch in sheet.view.rounds(sheet.block[places])]
+        for batch in rounds:
+            drawn: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {column: [] for column in columns}
+            for places in _chunks(batch):
+                (look,) = sheet.looks([member], places, self.plan.visible(columns[0], sheet.cells[places]))
+                for column, among in _by_column(columns, wanted[places]):
+                    cells = sheet.block[places[among]]
+                    allowed = rows.limits.allowed(column, cells, sheet.values)
+                    uniforms = noise.uniform(rows.seeds[cells], column * _SWEEPS + sweep, 3)
+                    values = self._conditional(look, index, column, among, number).draw(allowed, uniforms)
+                    if sheet.view:
+                        drawn[column].append((places[among], values))  # a round must not see itself
+                    else:
+                        sheet.write(column, places[among], values)
+            for column, parts in drawn.items():
+                if parts:
+                    sheet.write(column, *map(np.concatenate, zip(*parts)))
+
+    def _conditional(
+        self, look: Look, member: int, column: int, among: np.ndarray, number: int | None = None
+    ) -> Conditional:
+        conditional = look.conditional(column, among)
+        if column not in self.corrections:
+            return conditional
+        seed = None if number is None else int(noise.mix(noise.mix(np.uint64(self.seed), number), column))
+        correction = self.corrections[column]
+        return correction.apply(conditional, look.inputs[:, correction.inputs][among], member, seed)
 
 
-@torch.inference_mode()
-def best(context: Context, network: Network, rows: Rows) -> np.ndarray:
-    sheet = Sheet(context, rows)
-    values = rows.values.copy()
-    for column in rows.limits.order(list(range(values.shape[1]))):
-        gaps = np.flatnonzero(np.isnan(values[:, column]))
-        for start in range(0, len(gaps), _CHUNK):
-            chunk = gaps[start : start + _CHUNK]
-            allowed = rows.limits.allowed(column, chunk, values)
-            parts = [sheet.conditional(network.member(m), column, chunk) for m in range(network.members)]
-            values[chunk, column] = parts[0].best(np.mean([p.summary(allowed) for p in parts], axis=0), allowed)
-    return values
+def _chunks(places: np.ndarray, size: int = _CHUNK) -> Iterator[np.ndarray]:
+    return (places[start : start + size] for start in range(0, len(places), max(1, size)))
+
+
+def _by_column(columns: list[int], wanted: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each of the columns that has wanted cells, with their rows."""
+    for column in columns:
+        if len(rows := np.flatnonzero(wanted[:, column])):
+            yield column, rows

@@ -1,52 +1,108 @@
+"""Fit, use and save the default method."""
+
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from typing import Any
 
+import joblib
 import numpy as np
 import torch
 
-from impugan.model.hybrid import drawing, copula
+from impugan.archive import Arrays, nest, unnest
+from impugan.encoding.margins import Margin
+from impugan.model import noise
+from impugan.model.generator import Progress, Rows, Training
 from impugan.model.hybrid.context import Context
-from impugan.model.hybrid.copula import fit_copula
+from impugan.model.hybrid.drawing import Drawer
 from impugan.model.hybrid.layout import Layout
-from impugan.model.hybrid.network import Network, X
+from impugan.model.hybrid.neighbours import Neighbours
+from impugan.model.hybrid.network import Network
+from impugan.model.hybrid.plan import Plan
+from impugan.model.hybrid.posterior import Correction, fit_corrections
 from impugan.model.hybrid.recipe import Recipe
-from impugan.model.hybrid.training import train
+from impugan.model.hybrid.sheet import Sheet
+from impugan.model.hybrid.task import Task, subsample
+from impugan.model.hybrid.training import History, Team
+
+# Bounds the looks at rows that the corrections take, over all members and passes.
+_CORRECTION_BUDGET = 300_000
 
 
-@dataclass
+@dataclass(frozen=True)
 class HybridGenerator:
-    recipe: Recipe
-    context: Context
-    network: Network
-    history: list
+    """`drawer` is None for a table with no column to model."""
+
+    recipe: Recipe | None
+    drawer: Drawer | None
+    history: History
 
     @classmethod
-    def fit(cls, margins, rows, training):
-        recipe = Recipe.choose(*rows.values.shape, training.effort, training.settings)
-        X.clear()
-        X.update(recipe.x)
-        copula.ITERATIONS = X.get("cg", 8)
-        layout = Layout(margins, recipe.bins)
-        scores = torch.from_numpy(layout.encode(rows.values)[1][:, layout.ordered]).float()
-        known = torch.from_numpy(~np.isnan(rows.values[:, layout.ordered])).float()
-        context = Context(layout, *fit_copula(scores, known, torch.Generator().manual_seed(training.seed), X.get("ridge", 2.0)))
-        return cls(recipe, context, *train(context, rows, recipe, training))
+    def fit(cls, margins: Sequence[Margin], rows: Rows, training: Training) -> HybridGenerator:
+        if not rows.values.size:
+            return cls(None, None, [])
+        task = Task.prepare(margins, rows, training)
+        networks, histories = zip(*_train_teams(task, training))
+        network = Network({name: torch.cat([one.weights[name] for one in networks]) for name in networks[0].weights})
+        passes = len(np.unique(task.plan.passes))
+        count = max(4_000, _CORRECTION_BUDGET // (network.members * passes) // max(1, len(margins) // passes // 3))
+        block = subsample(~np.isnan(rows.values), count, np.random.default_rng(training.seed))
+        sheet = Sheet(task.context, rows.values, block, task.context.view(rows.timeline, rows.values))
+        corrections = fit_corrections(sheet, task.plan, network, task.weights)
+        return cls(task.recipe, Drawer(task.context, task.plan, network, corrections, training.seed), histories[0])
 
-    def draw(self, rows, number):
-        order = np.random.default_rng(number).permutation(rows.values.shape[1]).tolist()
-        return drawing.draw(self.context, self.network.member(number % self.network.members), rows, order)
+    def draw(self, rows: Rows, number: int) -> np.ndarray:
+        return self.drawer.draw(rows, number) if self.drawer else rows.values.copy()
 
-    def best(self, rows):
-        return drawing.best(self.context, self.network, rows)
+    def best(self, rows: Rows) -> np.ndarray:
+        return self.drawer.best(rows) if self.drawer else rows.values.copy()
 
-    def state(self):
-        arrays = {k: w.numpy() for k, w in self.network.weights.items()}
-        return {"recipe": asdict(self.recipe), "history": self.history}, arrays | {"mean": self.context.mean.numpy(), "cov": self.context.covariance.numpy()}
+    def state(self) -> tuple[dict[str, Any], Arrays]:
+        if not (self.drawer and self.recipe):
+            return {}, {}
+        drawer, context = self.drawer, self.drawer.context
+        tensors = nest("network", drawer.network.weights) | {"mean": context.mean, "covariance": context.covariance}  # type: ignore[arg-type]
+        arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}  # type: ignore[attr-defined]
+        arrays |= nest("plan", vars(drawer.plan))
+        if context.neighbours:
+            arrays |= nest("neighbours", {key: item for key, item in vars(context.neighbours).items() if key != "layout"})
+        for column, correction in drawer.corrections.items():
+            arrays |= nest(f"correction{column}", vars(correction))
+        config = {"recipe": asdict(self.recipe), "history": self.history, "seed": drawer.seed}
+        return config | {"corrected": list(drawer.corrections)}, arrays
 
     @classmethod
-    def restore(cls, margins, config, arrays, device):
+    def restore(
+        cls, margins: Sequence[Margin], config: dict[str, Any], arrays: Arrays, device: torch.device
+    ) -> HybridGenerator:
+        if not config:
+            return cls(None, None, [])
         recipe = Recipe(**config["recipe"])
-        t = {k: torch.tensor(a) for k, a in arrays.items()}
-        context = Context(Layout(margins, recipe.bins), t.pop("mean"), t.pop("cov"))
-        return cls(recipe, context, Network(t), config["history"])
+        layout, neighbours = Layout(margins, recipe.bins), unnest("neighbours", arrays)
+        mean, covariance = (torch.tensor(arrays[name], device=device) for name in ("mean", "covariance"))
+        drawer = Drawer(
+            Context(layout, mean, covariance, Neighbours(layout, **neighbours) if neighbours else None),
+            Plan(**unnest("plan", arrays)),
+            Network({name: torch.tensor(item, device=device) for name, item in unnest("network", arrays).items()}),
+            {column: Correction(**unnest(f"correction{column}", arrays)) for column in config["corrected"]},
+            config["seed"],
+        )
+        return cls(recipe, drawer, config["history"])
+
+
+def _train_teams(task: Task, training: Training) -> list[tuple[Network, History]]:
+    """One after another, or wherever joblib has been told to run them."""
+    teams = task.recipe.teams
+    seeds = (noise.mix(np.uint64(training.seed), np.arange(teams)) >> np.uint64(1)).tolist()
+    if joblib.effective_n_jobs(None) > 1:
+        return joblib.Parallel()(joblib.delayed(_train)(task, seed, float) for seed in seeds)
+    return [
+        _train(task, seed, lambda share, done=done: training.progress((done + share) / teams))  # type: ignore[misc]
+        for done, seed in enumerate(seeds)
+    ]
+
+
+def _train(task: Task, seed: int, progress: Progress) -> tuple[Network, History]:
+    with torch.inference_mode(False), torch.enable_grad():
+        return Team(task, seed).train(progress)

@@ -8,24 +8,14 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from impugan.encoding.margins import Levels
+from impugan.model.hybrid.conditional import Conditional
 from impugan.model.hybrid.layout import Layout, Slot
 from impugan.model.hybrid.network import Network, X
 
-LOGIT_LIMIT = 25.0
+_LOGIT_LIMIT = 25.0
 _LOG_SCALE_LIMITS = (-9.0, 1.0)
 # sigmoid(a x + b x^3) is within 0.0002 of the normal distribution function, and much cheaper.
 _LINEAR, _CUBIC = 1.5976, 0.070566
-
-
-def starting_logits(slot: Slot) -> np.ndarray:
-    """Log-shares of the atoms, so that an untrained network draws from the margin."""
-    if isinstance(slot.margin, Levels):
-        return np.log(slot.margin.shares)
-    from scipy.special import ndtr
-
-    low, width = slot.interval(slot.atoms).T
-    return np.log(ndtr(low + width) - ndtr(low) + 1e-6) - (slot.curve is not None) * X.get("atom0", 1.0)
 
 
 def components(outputs: torch.Tensor, hints: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
@@ -43,7 +33,24 @@ def components(outputs: torch.Tensor, hints: torch.Tensor) -> tuple[torch.Tensor
         centres = centres * X.get("cs", 0.5) + spacing * log_scales.detach().exp() * 2
     else:
         centres = centres * X.get("cs", 0.5) + spacing
-    return logits.clamp(-LOGIT_LIMIT, LOGIT_LIMIT), offset + centres, log_scales
+    return logits.clamp(-_LOGIT_LIMIT, _LOGIT_LIMIT), offset + centres, log_scales
+
+
+def column_outputs(
+    member: Network, slot: Slot, hidden: torch.Tensor, hints: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """One column's logits (atoms, then components), centres and scales, in the precision of `hidden`."""
+    logits = member.head("choices", hidden, slot.choices).clamp(-_LOGIT_LIMIT, _LOGIT_LIMIT)
+    if slot.curve is None:
+        return logits, logits[:, :0], logits[:, :0]
+    size = member.weights["curves"].shape[-1] // hints.shape[1]
+    outputs = member.head("curves", hidden, slice(slot.curve * size, (slot.curve + 1) * size))
+    more, centres, log_scales = components(outputs, hints[:, slot.curve].to(hidden.dtype))
+    return torch.cat([logits, more], dim=1), centres, log_scales.exp()
+
+
+def conditional(member: Network, slot: Slot, hidden: torch.Tensor, hints: torch.Tensor) -> Conditional:
+    return Conditional(slot, *(part.cpu().numpy() for part in column_outputs(member, slot, hidden.double(), hints)))
 
 
 def log_mass(centres: torch.Tensor, log_scales: torch.Tensor, interval: torch.Tensor) -> torch.Tensor:
@@ -93,7 +100,7 @@ class Likelihood:
         members, rows, columns = len(hidden), *scored.shape
         weights = network.weights
         logits = torch.baddbmm(weights["choices_bias"].mT, weights["choices"].mT, hidden.mT)
-        odds = functional.hardtanh(logits, -LOGIT_LIMIT, LOGIT_LIMIT).exp()
+        odds = functional.hardtanh(logits, -_LOGIT_LIMIT, _LOGIT_LIMIT).exp()
         total = odds.new_zeros(members, columns, rows).index_add(1, self.owners, odds).mT
         chance = torch.zeros_like(total)
         if len(self.owners):

@@ -12,6 +12,8 @@ from impugan.encoding.margins import Levels, Margin, Scale
 
 _CLIP = 5.0
 _NARROWEST = 2e-4
+# Past this many columns, only numbers enter the copula, whose cost grows with the square of its size.
+_MOST_ORDERED = 96
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Slot:
     def scores(self, values: np.ndarray) -> np.ndarray:
         """Normal scores, and 0 for gaps."""
         if isinstance(self.margin, Scale):
-            return np.nan_to_num(self.margin.score(values))
+            return np.where(np.isnan(values), 0, self.margin.score(values))
         middles = ndtri(np.cumsum(self.margin.shares) - self.margin.shares / 2)
         return np.append(middles, 0.0)[self.atom_positions(values)]
 
@@ -52,13 +54,20 @@ class Slot:
             rest = features[:, len(self.atoms) :]
             rest[:, 0] = known
             rest[:, 1] = scores.clip(-_CLIP, _CLIP)
-            rest[:, 2] = np.nan_to_num((values - self.margin.mean) / self.margin.spread).clip(-_CLIP, _CLIP)
+            rest[:, 2] = np.where(known, (values - self.margin.mean) / self.margin.spread, 0).clip(-_CLIP, _CLIP)
             cells = np.flatnonzero(known)
             place = ndtr(scores[cells]) * self.bins
             left = place.astype(int).clip(max=self.bins - 1)
             rest[cells, 3 + left] = 1 - (place - left)
             rest[cells, 4 + left] = place - left
         return features
+
+    def shares(self) -> np.ndarray:
+        """How much of the column each atom makes up."""
+        if isinstance(self.margin, Levels):
+            return self.margin.shares
+        low, width = self.interval(self.atoms).T
+        return ndtr(low + width) - ndtr(low) + 1e-6
 
     def interval(self, values: np.ndarray) -> np.ndarray:
         """The scores that each value stands for, as its lower end and its width."""
@@ -82,6 +91,7 @@ class Layout:
                 atoms, is_ordered = margin.atoms, True
                 is_curve = len(atoms) < margin.distinct or margin.distinct > 2
                 own_bins = 1 if len(atoms) == margin.distinct else min(bins, margin.distinct)
+            is_ordered = is_ordered and (is_curve or len(margins) <= _MOST_ORDERED)
             width = len(atoms) + (4 + own_bins) * is_curve
             self.slots.append(
                 Slot(
@@ -105,12 +115,14 @@ class Layout:
     def _owners(spans: list[slice]) -> np.ndarray:
         return np.repeat(np.arange(len(spans)), [span.stop - span.start for span in spans])
 
-    def encode(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The features of every column, and the normal scores of every column."""
+    def scores(self, values: np.ndarray) -> np.ndarray:
+        scores = np.zeros(values.shape)
+        for column in self.ordered:
+            scores[:, column] = self.slots[column].scores(values[:, column])
+        return scores
+
+    def features(self, values: np.ndarray, scores: np.ndarray) -> np.ndarray:
         features = np.empty((len(values), self.inputs), dtype=np.float32)
-        scores = np.empty(values.shape)
         for column, slot in enumerate(self.slots):
-            cells = np.ascontiguousarray(values[:, column])
-            scores[:, column] = own = slot.scores(cells)
-            features[:, slot.inputs] = slot.features(cells, own)
-        return features, scores
+            features[:, slot.inputs] = slot.features(values[:, column], scores[:, column])
+        return features

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch.nn import functional
 
@@ -38,6 +39,9 @@ class Network:
             weights[f"down{block}"] = random(inner if X.get("glu", 1) else 2 * inner, width, 0.3 * width**-0.5)
         weights["choices"], weights["choices_bias"] = random(width, layout.choices, 0), random(1, layout.choices, 0)
         weights["curves"], weights["curves_bias"] = random(width, curves, 0.01), random(1, curves, 0)
+        # An untrained network then draws from the margins. Components take part of a number's atoms' share.
+        shares = np.concatenate([np.log(slot.shares()) - (slot.curve is not None) for slot in layout.slots])
+        weights["choices_bias"] += torch.from_numpy(shares).to(device)
         return cls(weights)
 
     @property
@@ -46,6 +50,9 @@ class Network:
 
     def member(self, index: int) -> Network:
         return Network({name: weight[index : index + 1] for name, weight in self.weights.items()})
+
+    def each_member(self) -> list[Network]:
+        return [self.member(index) for index in range(self.members)]
 
     def trunk(self, inputs: torch.Tensor, keep: torch.Tensor | None = None) -> torch.Tensor:
         """From rows by inputs to members by rows by width. `keep` is a dropout mask for each block."""
@@ -66,8 +73,13 @@ class Network:
             hidden = functional.layer_norm(hidden, hidden.shape[-1:])
         return hidden * X.get("oscale", 0.5)
 
-    def layer(self, name: str, hidden: torch.Tensor, part: slice | None = None) -> torch.Tensor:
-        weight, bias = self.weights[name], self.weights[f"{name}_bias"]
-        if part is not None:
-            weight, bias = weight[..., part], bias[..., part]
-        return torch.baddbmm(bias, hidden, weight)
+    def layer(self, name: str, hidden: torch.Tensor) -> torch.Tensor:
+        return torch.baddbmm(self.weights[f"{name}_bias"], hidden, self.weights[name])
+
+    def head(self, name: str, hidden: torch.Tensor, part: slice) -> torch.Tensor:
+        """Some outputs of the first member, from rows by width."""
+        bias, weight = (self.weights[key][0, :, part].to(hidden.dtype) for key in (f"{name}_bias", name))
+        return torch.addmm(bias, hidden, weight)
+
+    def copy(self) -> Network:
+        return Network({name: weight.detach().clone() for name, weight in self.weights.items()})

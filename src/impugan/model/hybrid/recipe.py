@@ -13,7 +13,6 @@ from impugan.spec import checked_keys
 
 @dataclass(frozen=True)
 class Recipe:
-    teams: int
     members: int
     width: int
     blocks: int
@@ -24,17 +23,18 @@ class Recipe:
     learning_rate: float
     weight_decay: float
     dropout: float
+    teams: int = 1
     likelihood_weight: float = 1.0
     critic_weight: float = 0.0
-    candidates: int = 1
+    critic_every: int = 8
     x: dict = field(default_factory=dict)
 
     @classmethod
     def choose(cls, rows: int, columns: int, effort: str, settings: Mapping[str, Any]) -> Recipe:
         if rows < 2500:
-            recipe = cls(1, 5, 48, 1, 3, 4, 300, 128, 6e-3, 0.3, 0.1)
+            recipe = cls(5, 48, 1, 4, 6, 480, 192, 1e-2, 0.05, 0.1)
         else:
-            recipe = cls(1, 1, 128, 2, 6, 16, 700, 512, 5e-3, 0.1, 0.0)
+            recipe = cls(1, 96, 2, 8, 16, int(1000 * (rows / 10000) ** 0.4), 512, 8e-3, 0.15, 0.0)
         if effort == "fast":
-            recipe = replace(recipe, steps=recipe.steps // 3)
+            recipe = replace(recipe, steps=recipe.steps // 4)
         return replace(recipe, **checked_keys(settings, cls, "`settings`"))

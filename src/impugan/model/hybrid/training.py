@@ -1,107 +1,133 @@
-"""Train a team of members: hide some of each row's observed cells, and score those."""
+"""Train a team of members together. They share batches, and each holds out rows of its own."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import torch
 
 from impugan.model import noise
-from impugan.model.generator import Rows, Training
-from impugan.model.hybrid import drawing
-from impugan.model.hybrid.context import Context
-from impugan.model.hybrid.heads import Likelihood, Targets, starting_logits
+from impugan.model.generator import Progress
+from impugan.model.hybrid.adversary import Adversary
+from impugan.model.hybrid.drawing import Drawer
+from impugan.model.hybrid.examples import Batch, Examples
+from impugan.model.hybrid.heads import Likelihood
 from impugan.model.hybrid.network import Network, X
 from impugan.model.hybrid.optimiser import Optimiser
-from impugan.model.hybrid.recipe import Recipe
+from impugan.model.hybrid.schedule import Schedule
+from impugan.model.hybrid.task import Task
+
+History = list[dict[str, float]]
+_POOL_ROWS = 4_096
+_HELD_OUT_EXAMPLES = 2_000
+# A later network is preferred unless it is this much worse, as the held-out loss is noisy.
+_TOLERANCE = 0.005
 
 
-def train(context: Context, rows: Rows, recipe: Recipe, training: Training):
-    layout, device = context.layout, training.device
-    generator = torch.Generator(device).manual_seed(training.seed)
-    rand = lambda *shape: torch.rand(*shape, generator=generator, device=device)
-    n, d = rows.values.shape
-    network = Network.start(layout, context.inputs, context.hints, recipe, generator)
-    network.weights["choices_bias"] += torch.tensor(np.concatenate([starting_logits(s) for s in layout.slots])).float()
-    average = Network({k: w.clone() for k, w in network.weights.items()})
-    best = Network({k: w.clone() for k, w in network.weights.items()})
-    for w in network.weights.values():
-        w.requires_grad_()
-    optimiser = Optimiser(network.weights, recipe.weight_decay)
-    likelihood = Likelihood(layout, device)
-    targets = Targets.of(layout, rows.values, device)
-    observed = torch.from_numpy(~np.isnan(rows.values))
-    owners = torch.from_numpy(layout.input_owners)
+class Team:
+    def __init__(self, task: Task, seed: int) -> None:
+        self.task, self.recipe, context = task, task.recipe, task.context
+        self.generator = torch.Generator(context.mean.device).manual_seed(seed)
+        self.rng = np.random.default_rng(seed)
+        self.network = Network.start(context.layout, context.inputs, context.hints, self.recipe, self.generator)
+        self.average = self.network.copy()
+        for weight in self.network.weights.values():
+            weight.requires_grad_()
+        self.optimiser = Optimiser(self.network.weights, self.recipe.weight_decay)
+        self.likelihood = Likelihood(context.layout, self.generator.device)
+        self.adversary = Adversary(context, self.generator) if self.recipe.critic_weight else None
+        self.examples = Examples(context, task.rows, task.chosen, task.seen, self.generator)
+        held = torch.from_numpy(self._held_out_rows()).to(self.generator.device)
+        weights = torch.from_numpy(task.weights[task.chosen]).float().to(self.generator.device)
+        self.training_weights, self.held_weights = weights * ~held, weights * held
+        self.units_kept = self._dropout_masks()
+        if task.has_ranges:
+            self._redraw_gaps(0)
 
-    def load(values):
-        f, s = layout.encode(values)
-        return torch.from_numpy(f), torch.from_numpy(s).float(), torch.from_numpy(~np.isnan(values))
+    def train(self, progress: Progress) -> tuple[Network, History]:
+        schedule, batches, held_out = Schedule(self.recipe.steps), self._batches(), self._held_out_batch()
+        best, best_loss, history, step = self.average.copy(), math.inf, [], 0
+        while step < schedule.end:
+            step += 1
+            loss = self._step(step, *next(batches), schedule.rate(step))
+            if not schedule.is_check(step):
+                continue
+            with torch.no_grad():
+                held_loss = float(self._loss(self.average, held_out, self.held_weights))
+            schedule.record(step, held_loss)
+            history.append({"step": step, "loss": float(loss), "held_out": held_loss})
+            if held_loss <= best_loss + X.get("tol", _TOLERANCE):
+                best, best_loss = self.average.copy(), min(held_loss, best_loss)
+            if step < schedule.end - schedule.interval and self.task.redraws_after(len(history)):
+                self._redraw_gaps(step)
+            progress(step / schedule.end)
+        return best, history
 
-    features, scores, present = load(rows.values)
-    M = recipe.members
-    share = X.get("held", 0.05 if M == 1 else 0.1)
-    fold = (torch.randperm(n, generator=generator) / (share * n)).long()
-    held = fold == torch.arange(M)[:, None]
-    weight = (~held).float()
-    if X.get("boot"):
-        weight = weight * (1 - X["boot"] - X["boot"] * rand(M, n).log())
-    trainable = (weight.sum(0) > 0).nonzero()[:, 0]
-
-    def examples(index, reveal):
-        k = len(index)
-        rate = X.get("lo", 0.1) + (X.get("hi", 0.6) - X.get("lo", 0.1)) * rand(k, 1)
-        rate = torch.where(rand(k, 1) < 0.1, rand(k, 1).sqrt(), rate)
-        u = rand(k, d)
-        obs = observed[index]
-        scored = obs & (u < rate)
-        known = (obs & ~scored) | (present[index] & ~obs & (u >= rate) & (rand(k, 1) < reveal))
-        inputs, hints = context.assemble(features[index] * known.float()[:, owners], scores[index], known)
-        return index, inputs, hints, scored
-
-    vi = held.any(0).nonzero()[:, 0]
-    vi = vi.repeat(max(1, 1500 // len(vi)))[:4000]
-    val = examples(vi, 0)
-    vt = targets[vi]
-    vw = held[:, vi, None] * val[3]
-    best_loss = torch.full((M,), math.inf)
-    history = []
-    B = recipe.batch
-    POOL = max(1, 4096 // B)
-    queue = trainable[:0]
-    inner = network.weights["down0"].shape[1] if recipe.blocks else 1
-    size = recipe.blocks * M * B * inner
-    keeps = (rand(2 * size) >= recipe.dropout) / (1 - recipe.dropout) if recipe.dropout else None
-    rng = np.random.default_rng(training.seed)
-    refresh = [int(s * recipe.steps) for s in X.get("sem", [0.3, 0.5, 0.7])]
-    due = False
-    for step in range(recipe.steps):
-        due = due or step in refresh
-        if step % POOL == 0:
-            if due:
-                due = False
-                filled = drawing.draw(context, average.member(step % M), replace(rows, seeds=noise.mix(rows.seeds, step)), list(rng.permutation(d)))
-                features, scores, present = load(filled)
-            while len(queue) < POOL * B:
-                queue = torch.cat([queue, trainable[torch.randperm(len(trainable), generator=generator)]])
-            pool, queue = examples(queue[: POOL * B], X.get("reveal", 0.5)), queue[POOL * B :]
-        index, inputs, hints, scored = (p[step % POOL * B :][:B] for p in pool)
-        keep = None if keeps is None else keeps[rng.integers(size) :][:size].view(recipe.blocks, M, B, inner)
-        logp = likelihood(network, network.trunk(inputs, keep), hints, targets[index], scored)
-        w = weight[:, index, None] * scored
-        loss = -(logp * w).sum() / (B * d * 0.25)
-        loss.backward()
-        t = (step + 1) / recipe.steps
-        optimiser.step(recipe.learning_rate * min((step + 1) / 15, 1, (1.02 - t) / X.get("decay", 0.6)))
+    def _step(self, step: int, batch: Batch, pool: Batch, rate: float) -> torch.Tensor:
+        recipe, weights = self.recipe, list(self.network.weights.values())
+        loss = self._loss(self.network, batch, self.training_weights, next(self.units_kept))
+        total = loss * recipe.likelihood_weight
+        if self.adversary and step % recipe.critic_every == 0:
+            total = total + recipe.critic_weight * self.adversary.loss(self.network, pool)
+        total.backward(inputs=weights)
+        self.optimiser.step(recipe.learning_rate * rate)
         with torch.no_grad():
-            torch._foreach_lerp_(list(average.weights.values()), list(network.weights.values()), min(1, X.get("ema", 10) / (step + 1)))
-            if (step + 1) % (recipe.steps // 12) == 0 or t == 1:
-                v = -(likelihood(average, average.trunk(val[1]), val[2], vt, val[3]) * vw).sum((1, 2)) / vw.sum((1, 2))
-                if v.mean() < best_loss.mean() + X.get("tol", 0.0):
-                    best_loss = torch.minimum(v, best_loss) if v.mean() > best_loss.mean() else v
-                    for k in best.weights:
-                        best.weights[k].copy_(average.weights[k])
-                history.append({"step": step + 1, "loss": float(-(logp * w).sum() / w.sum()), "held_out": float(v.mean())})
-                training.progress(t)
-    return best, history
+            torch._foreach_lerp_(list(self.average.weights.values()), weights, min(1.0, X.get("ema", 10) / step))
+        return loss.detach()
+
+    def _loss(
+        self, network: Network, batch: Batch, weights: torch.Tensor, keep: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        """The weighted mean negative log-probability of the scored cells."""
+        hidden = network.trunk(batch.inputs, keep)
+        log_chances = self.likelihood(network, hidden, batch.hints, batch.targets, batch.scored)
+        cells = weights[:, batch.places, None] * batch.scored
+        return -(log_chances * cells).sum() / cells.sum().clamp(min=1e-6)
+
+    def _batches(self) -> Iterator[tuple[Batch, Batch]]:
+        """Each batch with the pool it is cut from. Making many at once saves overhead."""
+        size, places = self.recipe.batch, self.training_weights.sum(dim=0).nonzero()[:, 0]
+        wanted = max(_POOL_ROWS, min(len(self.task.seen) // 8, 8 * _POOL_ROWS) if self.task.rows.timeline else 0)
+        wanted, queue = math.ceil(wanted / size) * size, places[:0]
+        while True:
+            if len(queue) < wanted:
+                repeated = places.repeat(math.ceil(wanted / len(places)))
+                order = torch.randperm(len(repeated), generator=self.generator, device=places.device)
+                queue = torch.cat([queue, repeated[order]])
+            pool, queue = self.examples.batch(queue[:wanted]), queue[wanted:]
+            for start in range(0, wanted, size):
+                yield pool[start : start + size], pool
+
+    def _held_out_rows(self) -> np.ndarray:
+        """Members by rows. Neighbours in time are held out together, or they would give each other away."""
+        timeline, chosen, members = self.task.rows.timeline, self.task.chosen, self.recipe.members
+        share = X.get("held", min(0.1, 1 / members) if members > 1 else min(0.05, 1_500 / len(chosen)))
+        run = np.clip(len(chosen) // 200, 1, 48) if timeline else 1
+        units = np.unique((timeline.places[chosen] if timeline else chosen) // run, return_inverse=True)[1]
+        folds = self.rng.permutation(units.max() + 1) // max(1, round(share * units.max()))
+        held = folds[units] == np.arange(members)[:, None]
+        return held & ((~held * self.task.weights[chosen]).sum(axis=1, keepdims=True) > 0)
+
+    def _held_out_batch(self) -> Batch:
+        places = self.held_weights.sum(dim=0).nonzero()[:, 0]
+        places = places if len(places) else places.new_zeros(1)
+        return self.examples.batch(places.repeat(max(1, _HELD_OUT_EXAMPLES // len(places))))
+
+    def _dropout_masks(self) -> Iterator[torch.Tensor | None]:
+        """Random windows on one long mask, as fresh random numbers would cost more than the layers."""
+        recipe = self.recipe
+        shape = (recipe.blocks, recipe.members, recipe.batch, self.network.weights["down0"].shape[1])
+        size = math.prod(shape)
+        mask = torch.rand(2 * size, generator=self.generator, device=self.generator.device) >= recipe.dropout
+        mask = mask / (1 - recipe.dropout)
+        while True:
+            yield mask[self.rng.integers(size) :][:size].view(shape) if recipe.dropout else None
+
+    def _redraw_gaps(self, step: int) -> None:
+        """Stochastic EM: the network learns from rows as full as those it will meet while drawing."""
+        rows = replace(self.task.rows, seeds=noise.mix(self.task.rows.seeds, int(self.rng.integers(2**32))))
+        drawer = Drawer(self.task.context, self.task.plan, self.average)
+        self.examples.load(drawer.draw(rows, step, self.task.chosen))

@@ -1,0 +1,180 @@
+"""Correct the network with a small Bayesian regression for each column, and draw its coefficients anew
+for each completion.
+
+A network that stops early leaves slopes too flat, and a fixed network hides what isn't known about
+them. Either would make pooled intervals wrong. So each column's residuals are regressed on the other
+columns: the estimate removes the bias, and its sampling distribution supplies the missing variance.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+import numpy as np
+import torch
+from scipy.special import ndtri
+
+from impugan.model import noise
+from impugan.model.hybrid.conditional import Conditional
+from impugan.model.hybrid.network import X, Network
+from impugan.model.hybrid.plan import Plan
+from impugan.model.hybrid.sheet import Sheet
+
+_FEWEST_ROWS = 3
+_MOST_TERMS = 48
+_MOST_INTERACTING = 5
+
+
+@dataclass(frozen=True)
+class Correction:
+    """One column's regression. Each term is a product of two factors: 1, or a standardised input.
+
+    `means` is members by terms by outcomes, where an outcome is a level or a number's score.
+    `spreads` is the posterior's standard deviation along each of its `axes`, for each outcome.
+    """
+
+    inputs: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+    pairs: np.ndarray
+    means: np.ndarray
+    axes: np.ndarray
+    spreads: np.ndarray
+    typical_variance: np.ndarray
+    scale_error: np.ndarray
+
+    def apply(self, conditional: Conditional, inputs: np.ndarray, member: int, seed: int | None) -> Conditional:
+        """With a seed the coefficients are one draw from the posterior, and without one its mean."""
+        coefficients, widening = self.means[member], 1.0
+        if seed is not None:
+            normal = ndtri(noise.uniform(np.array([seed], dtype=np.uint64), 0, self.spreads.size + 1)[0])
+            coefficients = coefficients + self.axes @ (self.spreads * normal[1:].reshape(self.spreads.shape))
+            widening = float(np.exp(self.scale_error[0] * normal[0]))
+        terms = _terms((inputs - self.centre) / self.scale, self.pairs)
+        return conditional.tilted((terms @ coefficients).clip(-4, 4), self.typical_variance[0], widening)
+
+    @classmethod
+    def fit(
+        cls,
+        candidates: np.ndarray,
+        inputs: np.ndarray,
+        conditionals: list[Conditional],
+        values: np.ndarray,
+        weights: np.ndarray,
+        share: float,
+    ) -> Correction:
+        """From the network's `inputs` at places `candidates`, and each member's view of observed `values`.
+
+        These rows are a `share` of all those in which the column is observed.
+        """
+        rows, is_number = len(values), conditionals[0].slot.curve is not None
+        expected, residuals, variance = _residuals(conditionals, values)
+        typical = variance.mean(axis=0)
+        centre, scale = inputs.mean(axis=0), inputs.std(axis=0)
+        chosen = _most_related((inputs - centre) / (scale + 1e-9), scale, expected)
+        centre, scale = centre[chosen], np.maximum(scale[chosen], 0.2)
+        pairs = _pairs(len(chosen), rows)
+        terms = _terms((inputs[:, chosen] - centre) / scale, pairs)
+        if is_number:
+            residuals = (residuals / np.sqrt(variance + typical)).clip(-4, 4)
+            row_information = variance / (variance + typical)
+            information = np.clip((residuals**2).mean(axis=(0, 1)) / row_information.mean(), 0.3, 2)
+        else:
+            shares = expected.mean(axis=0).clip(1e-6, 1 - 1e-6)
+            row_information, information = np.ones((rows, 1)), np.maximum(typical / (1 - shares), 0.3 * shares)
+        weights = weights[:, None] / (weights.mean() or 1)
+        gram, scores = terms.T @ (terms * weights * row_information), terms.T @ (residuals * weights)
+        prior = len(pairs) * (X.get("np", 0.25) if is_number else X.get("lp", 0.7))
+        means = _shrunk_estimates(gram, scores, information, prior, rows, [1, 1 + len(chosen), len(pairs)])
+        sizes, axes = np.linalg.eigh(gram)
+        sizes = sizes.clip(min=0)[:, None]
+        design_effect = max(1.0, float((weights**2).mean()))
+        variances = X.get("infl", 1) * design_effect / (sizes * information / share + prior)
+        if not is_number:
+            # Noise in a logit would raise a rare level's share.
+            means[:, 0] -= (sizes * variances).sum(axis=0) / rows * (0.5 - shares)
+        error = np.array([np.sqrt(share / (2 * rows + 8))])
+        return cls(candidates[chosen], centre, scale, pairs, means, axes, np.sqrt(variances), typical[:1], error)
+
+
+@torch.inference_mode()
+def fit_corrections(
+    sheet: Sheet, plan: Plan, network: Network, weights: np.ndarray
+) -> dict[int, Correction]:
+    """A correction for each column, from the rows of the sheet in which it is observed."""
+    plain, observed = sheet.context.plain_inputs, ~np.isnan(sheet.cells)
+    shares = observed.sum(axis=0) / np.maximum((~np.isnan(sheet.values)).sum(axis=0), 1)
+    corrections = {}
+    for columns in plan.together(plan.order(0)):
+        columns = [column for column in columns if observed[:, column].sum() >= _FEWEST_ROWS]
+        places = np.flatnonzero(observed[:, columns].any(axis=1))
+        if not columns:
+            continue
+        visible = plan.visible(columns[0], sheet.cells[places])
+        visible[:, columns] = False
+        looks = sheet.looks(network.each_member(), places, visible)
+        inputs = looks[0].inputs[:, plain]
+        for column in columns:
+            among = np.flatnonzero(observed[places, column])
+            views, cells = [look.conditional(column, among) for look in looks], places[among]
+            corrections[column] = Correction.fit(
+                plain, inputs[among], views, sheet.cells[cells, column], weights[sheet.block[cells]], shares[column]
+            )
+    return corrections
+
+
+def _residuals(conditionals: list[Conditional], values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Expected outcomes and their variance, averaged over the members, and each member's residuals."""
+    slot = conditionals[0].slot
+    if slot.curve is None:
+        expected = np.stack([conditional.chances() for conditional in conditionals])
+        outcomes = slot.atom_positions(values)[:, None] == np.arange(len(slot.atoms))
+        variance = expected * (1 - expected)
+    else:
+        expected, variance = np.stack([conditional.moments() for conditional in conditionals], axis=1)
+        outcomes = np.stack([conditional.expected_scores(values)[:, None] for conditional in conditionals])
+    return expected.mean(axis=0), outcomes - expected, variance.mean(axis=0) + 1e-12
+
+
+def _most_related(standard: np.ndarray, scale: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """The inputs that vary most with the prediction, as many as the rows can support."""
+    strength = np.abs(standard.T @ (expected - expected.mean(axis=0))).max(axis=1, initial=0)
+    varied = np.flatnonzero(scale > 1e-3)
+    return varied[np.argsort(-strength[varied], kind="stable")][: min(_MOST_TERMS - 1, len(standard) // 4)]
+
+
+def _pairs(factors: int, rows: int) -> np.ndarray:
+    """The constant, each factor, and as many products of the leading factors as there is room for."""
+    main = [(0, factor) for factor in range(factors + 1)]
+    products = sorted(combinations_with_replacement(range(1, min(factors, _MOST_INTERACTING) + 1), 2), key=max)
+    room = min(_MOST_TERMS, rows // X.get("room", 8)) - len(main)
+    return np.array(main + products[: max(0, room)])
+
+
+def _terms(standard: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    factors = np.ones((standard.shape[1] + 1, len(standard)))
+    factors[1:] = standard.T.clip(-4, 4)
+    return (factors[pairs[:, 0]] * factors[pairs[:, 1]]).T
+
+
+def _shrunk_estimates(
+    gram: np.ndarray, scores: np.ndarray, information: np.ndarray, prior: float, rows: int, nested: list[int]
+) -> np.ndarray:
+    """A Newton step for each of the nested sets of terms.
+
+    What a set adds is kept whole where it costs little noise or clearly isn't noise, and shrunk otherwise.
+    """
+    kept, previous = np.zeros_like(scores), np.zeros_like(scores)
+    for size, added in zip(nested, np.diff([0, *nested])):
+        sizes, axes = np.linalg.eigh(gram[:size, :size])
+        curvature = sizes.clip(min=0)[:, None] * np.maximum(information, 1e-9)
+        estimate = np.zeros_like(scores)
+        estimate[:, :size] = axes @ (axes.T @ scores[:, :size] / (curvature + prior))
+        change = estimate - previous
+        evidence = float((change * scores).sum(axis=(1, 2)).mean())
+        chance = added * max(1, scores.shape[2] - 1)
+        cheap = 1 / (1 + (size / rows / X.get("cheap", 0.03)) ** 2)
+        kept += change * max(cheap, 1 - chance / max(evidence, 1e-9)) * X.get("fix", 1)
+        previous = estimate
+    return kept
