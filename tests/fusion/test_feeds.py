@@ -178,3 +178,12 @@ def test_events_with_one_stamp_all_count_if_kept(combine):
 def test_times_that_can_t_be_placed_are_a_clear_error(combine, data, options, message):
     with pytest.raises(ImpuganError, match=message):
         combine([Source(data, **options)], time="at", every="1h")
+
+
+def test_a_total_for_all_series_adds_up_in_each(combine):
+    sites = pd.concat([feed("2024-01-01", "h", x=wave(48), site=site) for site in "ab"])
+    gauge, daily = feed("2024-01-01", "h", rain=wave(48))[:30], feed("2024-01-02", "D", rain=[300.0])
+    sources = [sites, gauge, Source(daily, aggregate="sum", period="1d")]
+    table = combine(sources, time="at", group="site", every="1h").table
+    assert table["rain"][:48].tolist() == table["rain"][48:].tolist()
+    assert table["rain"][24:48].sum() == pytest.approx(300)

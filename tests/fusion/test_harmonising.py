@@ -1,3 +1,4 @@
+import itertools
 import tomllib
 
 import numpy as np
@@ -128,7 +129,7 @@ def test_other_labels_are_not_bands(label):
 @given(st.sets(st.integers(0, 500), min_size=3, max_size=6))
 def test_bands_that_share_their_ends_hold_each_value_once(edges):
     edges = sorted(edges)
-    bands = read_bands(f"{low}-{high}" for low, high in zip(edges, edges[1:]))
+    bands = read_bands(f"{low}-{high}" for low, high in itertools.pairwise(edges))
     assert all(sum(low <= edge <= high for low, high in bands.values()) == 1 for edge in edges)
 
 
@@ -148,9 +149,7 @@ def test_an_undeclared_difference_stops_with_the_lines_that_settle_it(combine, p
     with pytest.raises(ImpuganError, match=f"Column '{column}' holds") as error:
         combine({"a": a, "b": b})
     lines = advice(error)
-    table = combine(
-        {name: Source(data, **lines.get(name, {})) for name, data in dict(a=a, b=b).items()}
-    ).table
+    table = combine({name: Source(data, **lines.get(name, {})) for name, data in (("a", a), ("b", b))}).table
     settled = table[column] * (people[column][0] / table[column][0]) if column != "sex" else table[column]
     pd.testing.assert_series_equal(settled, people[column], check_dtype=False, rtol=1e-5)
 
@@ -203,3 +202,23 @@ def test_a_source_with_fewer_levels_is_pointed_out(combine, people):
 def test_a_bad_setting_is_named(combine, people, options, message):
     with pytest.raises(ImpuganError, match=message):
         combine([people, Source(people, **options)], units={"height": "cm"})
+
+
+def test_a_factor_that_groups_often_differ_by_is_only_pointed_out(combine, people):
+    a, b = people[:100].assign(cost=lambda d: d["weight"] * 100), people[100:]
+    with pytest.warns(ImpuganWarning, match="real difference, but could be km against mile"):
+        assert len(combine([a, b.assign(cost=b["weight"] * 161)]).table) == 200
+
+
+def test_likely_oversights_get_a_notice_with_their_spec_lines(combine, people):
+    people = people.assign(id=range(200))
+    with pytest.warns(ImpuganWarning) as caught:
+        combine([people[["id", "age"]], people.rename(columns={"age": "AGE"})])
+    text = "".join(str(warning.message) for warning in caught)
+    assert 'rename = { AGE = "age" }' in text and 'key = "id"' in text
+
+
+def test_a_batch_in_another_unit_than_in_fitting_is_pointed_out(combine, people):
+    fusion = combine({"a": people[:100]})
+    with pytest.warns(ImpuganWarning, match="'height' seems to be in another unit"):
+        fusion.apply({"a": people[100:].assign(height=lambda d: d["height"] / 2.54)})

@@ -10,7 +10,7 @@ from impugan import Fusion, ImpuganError, ImpuganWarning, Source
 
 @pytest.fixture(scope="module")
 def fleet(combine):
-    """Flights of 40 planes, of which the register lacks ten and has gaps for five; it also has two idle ones."""
+    """Flights of 40 planes. The register lacks ten, has gaps for five, and also lists two idle ones."""
     rng = np.random.default_rng(0)
     tails = [f"N{number:03}X" for number in range(42)]
     planes = pd.DataFrame(
@@ -182,3 +182,17 @@ def test_names_stay_text_in_a_notebook(combine, people):
     )
     page = combine({"<b>a</b>": a, "b": b})._repr_html_()
     assert "&lt;script&gt;" in page and not any(tag in page for tag in ("<script", "<b>", "<img"))
+
+
+def test_stacking_and_joining_mix_under_one_key(combine, people):
+    people = people.assign(id=range(200))
+    lab = pd.DataFrame({"id": [*range(90, 110), 500], "level": np.arange(21) / 10})
+    fusion = combine({"a": people[:100], "b": people[100:], "lab": lab}, key="id")
+    assert fusion.table["source"].value_counts().to_dict() == {
+        "a": 90,
+        "b": 90,
+        "a+lab": 10,
+        "b+lab": 10,
+        "lab": 1,
+    }
+    assert fusion.sources["unmatched"].tolist() == [90, 90, 1]

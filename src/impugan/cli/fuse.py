@@ -15,6 +15,7 @@ from impugan.errors import ImpuganError, listing
 if TYPE_CHECKING:
     from impugan.fusion import Fusion, Source
 
+_MOST_PAIRS = 200  # beyond this, the bounds are worked out only on request
 _SOURCES = "Files to fuse. NAME=FILE names a source, or gives one in the spec or the model its file."
 
 
@@ -115,13 +116,13 @@ def _summarise(fusion: Fusion, show_bounds: bool) -> None:
         say(f"  {name}: {rows:,} rows and {columns:,} columns, {combined}")
     if fusion.unfilled:
         say(f"Gaps remain in {listing(fusion.unfilled)}.")
-    if show_bounds and len(bounds := to_polars(fusion.bounds)):
+    if show_bounds and len(fusion.never_together) <= _MOST_PAIRS and len(bounds := to_polars(fusion.bounds)):
         widest = bounds.sort(bounds["high"] - bounds["low"], descending=True)
         say("Links that the data leave open, widest first (--bounds FILE writes them all):")
         for row in widest.unique(["first", "second"], keep="first", maintain_order=True).head(5).to_dicts():
             say(
-                f"  {_side(row, 'first')} with {_side(row, 'second')}: {row['measure']} from {row['low']:.2f} "
-                f"to {row['high']:.2f}, and {row['if_independent']:.2f} if independent given the rest"
+                f"  {_side(row, 'first')} with {_side(row, 'second')}: {row['measure']} "
+                f"from {row['low']:.2f} to {row['high']:.2f}, filled as if {row['if_independent']:.2f}"
             )
 
 

@@ -7,6 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+BLANK = "..."  # stands where only the user knows the answer
+
 
 def spec_lines(source: str | None = None, /, **settings: Any) -> str:
     """Indented TOML for one source's settings, or for the top of the spec if `source` is None."""

@@ -15,7 +15,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from impugan.schema.columns import Column
 
-PAIRS = {"first": pl.String, "second": pl.String, "given": pl.List(pl.String)}
+PAIRS = pl.Schema({"first": pl.String, "second": pl.String, "given": pl.List(pl.String)})
 BOUNDS = dict.fromkeys(
     ("first", "first_level", "second", "second_level", "measure"), pl.String
 ) | dict.fromkeys(("low", "high", "if_independent", "fused"), pl.Float64)
@@ -24,6 +24,8 @@ _MOST_ROWS, _MOST_LEVELS, _FEWEST_ROWS = 10_000, 12, 10
 
 def never_together(seen: pl.DataFrame, skipped: Sequence[str] = ()) -> pl.DataFrame:
     """The pairs among the boolean columns of `seen`, each with the columns that most rows of both have."""
+    if not seen.width:
+        return pl.DataFrame(schema=PAIRS)
     patterns = seen.group_by(pl.all()).len(name=" rows")
     cells = patterns.drop(" rows").to_numpy().astype(np.float64)
     together = (cells.T * patterns[" rows"].to_numpy()) @ cells
@@ -97,7 +99,7 @@ def _features(column: Column, values: np.ndarray) -> np.ndarray:
 def _explain(
     column: Column, values: np.ndarray, features: np.ndarray, weights: np.ndarray, split: int
 ) -> _Explained | None:
-    """The first `split` rows are the population to predict for; the rest are observed, and are learnt from."""
+    """The first `split` rows are the population to predict for; the rest are observed, to learn from."""
     inputs, target, weight = features[split:], values[split:], weights[split:] / weights[split:].mean()
     if len(target) < _FEWEST_ROWS or np.ptp(target) == 0:
         return None

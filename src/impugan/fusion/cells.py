@@ -48,16 +48,19 @@ class Offer:
         return self.value.is_not_null() | self.limit.is_not_null()
 
 
-def merge_cells(layout: Layout, plan: Plan) -> Cells:
+def merge_cells(layout: Layout) -> Cells:
+    plan = layout.plan
     origin_type = pl.Enum([*plan.sources, FILLED])
-    values, origins, limits, totals, conflicts = [], [], {}, {}, []
+    values, origins, conflicts = [], [], []
+    limits: dict[str, pl.Series] = {}
+    totals: dict[str, pl.Series] = {}
     for name in dict.fromkeys(
         [*layout.key * bool(plan.every), *(n for p in layout.parts for n in p.columns)]
     ):
         if name == plan.source_column:
             continue
         holders = [part for part in layout.parts if part.has([name])]
-        givers = [p for p in holders if p in layout.own or name not in layout.join_columns(p, plan)]
+        givers = [p for p in holders if p in layout.own or name not in layout.join_columns(p)]
         value, origin, limit, disagreements = _merge([_offer(layout, part, name) for part in givers], plan)
         if layout.steps is not None and name in layout.steps:
             value, origin = layout.steps[name], origin.fill_null(FILLED)

@@ -61,15 +61,15 @@ def _parsed(times: pl.Series, part: Part, layout: str | None) -> pl.Series:
     parsed = text.str.to_datetime(layout, time_unit="us", strict=False) if layout else text.clear(len(text))
     if len(unread := text.filter(parsed.is_null()).drop_nulls()):
         raise ImpuganError(
-            f"Can't read the times in column {times.name!r} of {part.source.label}, such as {unread[0]!r}. Spell "
-            "them alike, or give their layout:"
+            f"Can't read the times in column {times.name!r} of {part.source.label}, such as {unread[0]!r}. "
+            "Spell them alike, or give their layout:"
             + spec_lines(columns={times.name: {"format": "%d/%m/%Y %H:%M"}})
         )
     return parsed.dt.replace_time_zone("UTC") if layout and layout.endswith("fZ") else parsed
 
 
 def _localised(part: Part, name: str, groups: list[str], zone: str) -> pl.Series:
-    """Wall-clock times as instants. In the hour that comes twice, the order of the rows says which is which."""
+    """Wall-clock times as instants. In an hour that comes twice, the rows' order says which is which."""
     frame, wall = part.frame, pl.col(name)
     earliest, latest = (
         wall.dt.replace_time_zone(zone, ambiguous=choice, non_existent="null")
@@ -77,21 +77,21 @@ def _localised(part: Part, name: str, groups: list[str], zone: str) -> pl.Series
     )
     if len(skipped := frame.filter(earliest.is_null() & wall.is_not_null())[name]):
         raise ImpuganError(
-            f"Column {name!r} of {part.source.label} holds {listing(skipped.cast(pl.String), 2)}, which the clocks "
-            f'in {zone} skipped. If its clock ignores summer time, give a fixed `timezone`, such as "Etc/GMT+5" '
-            "for five hours behind UTC."
+            f"Column {name!r} of {part.source.label} holds {listing(skipped.cast(pl.String), 2)}, which "
+            f"the clocks in {zone} skipped. If its clock ignores summer time, give a fixed `timezone`, such "
+            'as "Etc/GMT+5" for five hours behind UTC.'
         )
     if part.source.ambiguous or frame.filter(earliest != latest).is_empty():
         return frame.select(latest if part.source.ambiguous == "latest" else earliest).to_series()
-    twice, series = earliest != latest, groups or [pl.lit(0)]
+    twice, series = earliest != latest, [*map(pl.col, groups)] or [pl.lit(0)]
     night = [*series, wall.dt.date(), twice]
     went_back = (wall <= wall.shift()).fill_null(False).cum_sum().over(night)
     times = frame.with_columns(pl.when(went_back > 0).then(latest).otherwise(earliest))[name]
     in_order = frame.with_columns(times).select((wall.diff() >= 0).all().over([*series, wall.dt.date()]))
     if len(unclear := frame.filter(twice & ((went_back.max().over(night) != 1) | ~in_order.to_series()))):
         raise ImpuganError(
-            f"Column {name!r} of {part.source.label} holds {unclear[name][0]}, which came twice in {zone}, and "
-            "the order of its rows doesn't say which is meant. Use times with offsets, or choose:"
+            f"Column {name!r} of {part.source.label} holds {unclear[name][0]}, which came twice in {zone}, "
+            "and the order of its rows doesn't say which is meant. Use times with offsets, or choose:"
             + spec_lines(part.name, ambiguous="earliest")
         )
     return times

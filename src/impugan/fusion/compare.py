@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 
 from impugan.errors import ImpuganError, listing, notice
-from impugan.fusion.advice import spec_lines
+from impugan.fusion.advice import BLANK, spec_lines
 from impugan.fusion.bands import read_band
 from impugan.fusion.part import Part, limit_of
 from impugan.fusion.plan import Plan
-from impugan.fusion.units import distance, likely_conversion
+from impugan.fusion.units import Conversion, distance, likely_conversion
 from impugan.schema import quantities
 from impugan.schema.labels import as_text, fold
 
@@ -129,7 +129,7 @@ def _problems(sample: Sample, reference: Sample) -> Iterator[str]:
     is_time = [s.series.dtype.is_temporal() for s in (sample, reference)]
     if any(is_time):
         if not all(is_time):
-            yield f"holds dates or times in only one of {source!r} and {reference.part.name!r}. Make them alike."
+            yield f"holds dates or times in only one of {source!r} and {reference.part.name!r}. Parse both."
     elif sample.numbers is not None and reference.numbers is not None:
         yield from _number_problems(sample, reference, holds)
     elif reference.numbers is not None and not reference.are_codes and any(map(read_band, sample.counts)):
@@ -164,23 +164,31 @@ def _number_problems(sample: Sample, reference: Sample, holds: str) -> Iterator[
         else:
             _notice_missing_levels(sample, reference)
         return
-    if min(len(values), len(expected)) >= 4 and (
-        found := likely_conversion(sample.numbers, reference.numbers)
-    ):
-        if found.units:
-            lines = spec_lines(source, units={name: found.units[0]})
-            lines += spec_lines(reference.part.name, units={name: found.units[1]})
-            yield f"{holds} It looks like {found.units[0]} against {found.units[1]}:{lines}"
-        else:
-            scale = {"scale": float(f"{found.scale:.6g}")}
-            yield f"{holds} It looks like another unit:" + spec_lines(source, units={name: scale})
-    elif (
-        len(expected) > 1 and len(sample.numbers) >= 10 and distance(sample.numbers, reference.numbers) > 0.95
-    ):
-        notice(
-            f"Column {name!r} {holds} This is taken as a real difference. "
-            "If it is a unit or a missing code, declare it with that source's `units` or `missing`."
+    is_varied = min(len(values), len(expected)) >= 4
+    found, is_convincing = (
+        likely_conversion(sample.numbers, reference.numbers) if is_varied else (None, False)
+    )
+    if found and is_convincing:
+        yield f"{holds} It looks like {_units_advice(found, sample, reference)}"
+    elif len(sample.numbers) >= 10 and len(expected) > 1:
+        if found:
+            advice = _units_advice(found, sample, reference)
+            notice(f"Column {name!r} {holds} This is taken as a real difference, but could be {advice}")
+        elif distance(sample.numbers, reference.numbers) > 0.95:
+            notice(
+                f"Column {name!r} {holds} This is taken as a real difference. "
+                "If it is a unit or a missing code, declare it with that source's `units` or `missing`."
+            )
+
+
+def _units_advice(found: Conversion, sample: Sample, reference: Sample) -> str:
+    name = sample.series.name
+    if not found.units:
+        return "another unit:" + spec_lines(
+            sample.part.name, units={name: {"scale": float(f"{found.scale:.6g}")}}
         )
+    lines = (spec_lines(s.part.name, units={name: unit}) for s, unit in zip((sample, reference), found.units))
+    return f"{found.units[0]} against {found.units[1]}:{''.join(lines)}"
 
 
 def _label_problems(sample: Sample, reference: Sample, holds: str) -> Iterator[str]:
@@ -193,7 +201,7 @@ def _label_problems(sample: Sample, reference: Sample, holds: str) -> Iterator[s
     are_levels = all(1 < len(s.shares) <= min(_FEW_LEVELS, len(s.series) - 1) for s in (sample, reference))
     share_none = are_levels and len(own) == len(sample.counts)
     if share_none or (max(sizes) <= _FEW_LEVELS and all(pairs.values()) and paired_share >= 0.1):
-        recode = {label: _typed(match or "...", reference) for label, match in sorted(pairs.items())}
+        recode = {label: _typed(match or BLANK, reference) for label, match in sorted(pairs.items())}
         yield (
             f"{holds} If they are the same levels, give each label's counterpart, or a list of several:"
             + spec_lines(sample.part.name, recode={sample.series.name: recode})
@@ -235,8 +243,8 @@ def _notice_missing_levels(sample: Sample, reference: Sample) -> None:
             and sum(fine.shares[fold(a)] for a in absent) > 0.2
         ):
             notice(
-                f"Column {name!r} never holds {listing(absent, 6)} in {coarse.part.source.label}, but often does in "
-                f"{fine.part.source.label}. This is taken as a real difference. If the first merges levels or "
-                "names them otherwise, declare that with its `recode`."
+                f"Column {name!r} never holds {listing(absent, 6)} in {coarse.part.source.label}, but often "
+                f"does in {fine.part.source.label}. This is taken as a real difference. If the first merges "
+                "levels or names them otherwise, declare that with its `recode`."
             )
             return

@@ -55,6 +55,7 @@ def one_row_per_key(part: Part, key: list[str], remedy: str, copies_count: bool 
     removed = len(part.frame) - len(frame)
     how = "They are exact copies, so one of each is kept" if are_copies else f"The {choice} of each is kept"
     notice(
-        f"In {part.source.label}, {removed:,} rows repeat a {listing(key)}, such as {examples(twins, key)}. {how}."
+        f"In {part.source.label}, {removed:,} rows repeat a {listing(key)}, "
+        f"such as {examples(twins, key)}. {how}."
     )
     return replace(part, frame=frame), removed

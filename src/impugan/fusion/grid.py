@@ -59,14 +59,14 @@ def _readings(feed: Part, time: str, group: list[str]) -> tuple[Part, int]:
         )
     if unplaced := len(feed.frame.filter(~complete(key))):
         raise ImpuganError(
-            f"In {source.label}, {unplaced:,} rows have a gap in {listing(key)}, so they have no place on the "
-            "grid. Complete or remove them."
+            f"In {source.label}, {unplaced:,} rows have a gap in {listing(key)}, so they have no place on "
+            "the grid. Complete or remove them."
         )
     removed = 0
     if source.duplicates != "keep":
         remedy = (
-            "If a clock change repeats them, give its `timezone`; if they are from several series, name these "
-            'with `group`; if they are separate readings, set duplicates = "keep".'
+            "If a clock change repeats them, give its `timezone`; if they are from several series, name "
+            'these with `group`; if they are separate readings, set duplicates = "keep".'
         )
         feed, removed = one_row_per_key(feed, key, remedy, copies_count="sum" in source.aggregate.values())
     frame = feed.frame.sort(key, maintain_order=True)
@@ -187,7 +187,7 @@ def _aggregated(feed: Part, grid: Grid, group: list[str], how: dict[str, str | N
 
 
 def _only_whole_sums(stepped: pl.DataFrame, feed: Part, name: str, short: pl.Series) -> pl.DataFrame:
-    """A step that lacks some of its readings has an unknown sum: at least the partial one, if none is negative."""
+    """A step that lacks readings has an unknown sum: at least the partial one, if none is negative."""
     if count := (short & (stepped[_COUNT + name] > 0)).sum():
         notice(
             f"In {feed.source.label}, {count:,} steps lack some of their readings of {name!r}. "
@@ -201,13 +201,14 @@ def _only_whole_sums(stepped: pl.DataFrame, feed: Part, name: str, short: pl.Ser
 
 
 def _spread(feed: Part, grid: Grid, group: list[str], how: dict[str, str | None]) -> pl.DataFrame:
-    """A coarser feed: a sum or mean binds all the steps of its period; another reading belongs to one step."""
+    """A coarser feed: a sum or mean binds all the steps of its period; other readings have one step."""
     frame = feed.frame
     spread = [name for name in how if how[name] in ("sum", "mean")]
     if undeclared := [name for name in how if how[name] is None]:
         notice(
-            f"Source {feed.name!r} has a reading every {feed.source.period}, so {listing(undeclared)} will be filled "
-            'between readings. If one is a total or an average over that time, set its `aggregate` to "sum" or "mean".'
+            f"Source {feed.name!r} has a reading every {feed.source.period}, so {listing(undeclared)} will "
+            "be filled between readings. If one is a total or an average over that time, set its "
+            '`aggregate` to "sum" or "mean".'
         )
     at_stamp = pl.lit(grid.step_of(frame[_END])) if feed.source.stamp == "end" else pl.col(_STEP)
     points = frame.with_columns(at_stamp.alias(_STEP)).drop(grid.time, _END, *spread)
@@ -219,8 +220,9 @@ def _spread(feed: Part, grid: Grid, group: list[str], how: dict[str, str | None]
     ).item()
     if overlaps or not pl.concat([frame[grid.time], frame[_END]]).is_in(grid.edges.implode()).all():
         raise ImpuganError(
-            f"The periods of {feed.source.period} in {feed.source.label} overlap, or don't start and end on steps "
-            f"of {grid.every}, so they can't be split. Check its `period` and `timezone`, or choose another `every`."
+            f"The periods of {feed.source.period} in {feed.source.label} overlap, or don't start and end "
+            f"on steps of {grid.every}, so they can't be split. Check its `period` and `timezone`, "
+            "or choose another `every`."
         )
     frame = frame.with_columns((grid.step_of(frame[_END]) - frame[_STEP]).alias(_STEPS))
     per_step = {n: pl.col(n).cast(pl.Float64) / (pl.col(_STEPS) if how[n] == "sum" else 1) for n in spread}
@@ -242,7 +244,7 @@ def _spread(feed: Part, grid: Grid, group: list[str], how: dict[str, str | None]
 
 
 def _keys(feeds: list[Part], group: list[str]) -> pl.DataFrame:
-    """Each series with every step from its first reading to its last. A feed with no series serves them all."""
+    """Each series with every step from its first reading to its last. A feed with none serves them all."""
     own = [feed.frame.select(*group, _STEP) for feed in feeds if feed.has(group)]
     if not own:
         raise ImpuganError(

@@ -13,7 +13,6 @@ from impugan.fusion.part import HIDDEN, ROW, Part, cast
 from impugan.fusion.plan import FILLED, Plan
 
 _AT, _MATCH, _PART = (f"{HIDDEN}{word}" for word in ("position", "match", "part"))
-UNMATCHED = {"source": pl.String, "row": pl.UInt32, "key": pl.String, "lacks": pl.String, "kept": pl.Boolean}
 
 
 @dataclass
@@ -22,8 +21,10 @@ class Layout:
 
     `positions` holds, for each source, its row behind each fused row. A lookup gains an empty row
     for each key that it lacked, after its `sizes` real ones, so that such rows are filled alike too.
+    `steps` are the keys of a grid's rows.
     """
 
+    plan: Plan
     key: list[str]
     steps: pl.DataFrame | None
     duplicates: dict[str, int]
@@ -31,29 +32,23 @@ class Layout:
     lookups: list[Part] = field(default_factory=list)
     positions: dict[str, pl.Series] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)
-    unmatched: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=UNMATCHED))
 
     @classmethod
-    def of(
-        cls, parts: list[Part], plan: Plan, steps: pl.DataFrame | None, duplicates: dict[str, int]
-    ) -> Layout:
+    def of(cls, parts: list[Part], plan: Plan, steps: pl.DataFrame | None, removed: dict[str, int]) -> Layout:
         key = plan.key
         if steps is None and _first_is_the_many(parts, key):
-            parts = [
-                replace(part, source=replace(part.source, key=_lookup_key(part, parts, key)))
-                for part in parts
-            ]
-            key = []
-        layout = cls(key, steps, dict(duplicates))
+            parts, key = [_as_lookup(part, parts[0], key) for part in parts], []
         own = [p for p in parts if p.source.tolerance is None and set(p.source.key) in (set(), set(key))]
         if not own:
             raise ImpuganError(
-                f"Every source is looked up by its `key`, so none gives the rows: {listing(plan.sources)}."
+                f"Each of {listing(plan.sources)} is looked up by its `key`, so none gives the rows. "
+                "Add a source that does."
             )
-        layout._stack(own, plan)
+        layout = cls(plan, key, steps, dict(removed))
+        layout._stack(own)
         for part in parts:
-            if part.name not in layout.positions:
-                layout._look_up(part, plan)
+            if part not in own:
+                layout._look_up(part)
         return layout
 
     @property
@@ -69,92 +64,21 @@ class Layout:
     def has_row(self, part: Part) -> pl.Series:
         return (self.positions[part.name] < self.sizes[part.name]).fill_null(False)
 
-    def join_columns(self, part: Part, plan: Plan) -> list[str]:
-        """The columns by which a lookup is matched."""
-        by_time = [] if part.source.tolerance is None else [str(plan.time)]
+    def join_columns(self, part: Part) -> list[str]:
+        """The columns by which a lookup is matched. Any time comes last."""
+        by_time = [] if part.source.tolerance is None else [str(self.plan.time)]
         return [name for name in part.source.key if name not in by_time] + by_time
 
     def source_names(self, first_only: bool = False) -> pl.Series:
         """For each row, its own sources joined by "+"."""
         names = [pl.when(self.has_row(part)).then(pl.lit(part.name)) for part in self.own]
         joined = pl.coalesce(names) if first_only else pl.concat_str(names, separator="+", ignore_nulls=True)
-        return pl.select(joined.fill_null("").replace("", FILLED)).to_series()
+        return pl.select(joined.fill_null("").replace("", FILLED).alias(self.plan.source_column)).to_series()
 
-    def _deduplicated(self, part: Part, key: list[str], remedy: str) -> Part:
-        part, removed = one_row_per_key(part, key, remedy)
-        self.duplicates[part.name] = self.duplicates.get(part.name, 0) + removed
-        return part
-
-    def _stack(self, parts: list[Part], plan: Plan) -> None:
-        """One row for each key in any of the parts, and one for each row that has no key."""
-        key = self.key
-        remedy = "If other sources' rows should look up one of its rows, or the reverse, list the finer source first."
-        self.own = [
-            self._deduplicated(part, key, remedy) if key and part.has(key) else part for part in parts
-        ]
-        frames = [part.frame.select(ROW, *(key if part.has(key) else ())) for part in self.own]
-        frames += [] if self.steps is None else [self.steps]
-        numbered = [frame.with_columns(pl.lit(number).alias(_PART)) for number, frame in enumerate(frames)]
-        rows = pl.concat(numbered if self.steps is None else numbered[::-1], how="diagonal").with_row_index(
-            _AT
-        )
-        unit = pl.col(_AT)
-        if key and set(key) <= set(rows.columns):
-            unit = pl.when(complete(key)).then(unit.min().over(key)).otherwise(unit)
-        rows = rows.with_columns(unit.rank("dense") - 1)
-        count = rows[_AT].n_unique()
-        for number, part in enumerate(self.own):
-            units = rows.filter(pl.col(_PART) == number)[_AT]
-            nowhere = pl.Series(dtype=pl.UInt32).clear(count)
-            self.positions[part.name] = nowhere.scatter(
-                units, pl.int_range(len(units), dtype=pl.UInt32, eager=True)
-            )
-            self.sizes[part.name] = len(units)
-        if key and self.steps is None and plan.source_column not in key:
-            self._report_one_to_one([part for part in self.own if part.has(key)])
-
-    def _report_one_to_one(self, parts: list[Part]) -> None:
-        for number, part in enumerate(parts):
-            for earlier in parts[:1] if number else ():
-                in_part, in_earlier = self.has_row(part), self.has_row(earlier)
-                if not (in_part & in_earlier).any() and set(part.columns) & set(earlier.columns) - set(
-                    self.key
-                ):
-                    continue  # different units with columns in common: these are stacked, not joined
-                alone = [
-                    self._record(one, self.positions[one.name].filter(lone), self.key, other.name, kept=True)
-                    for one, other, lone in (
-                        (earlier, part, in_earlier & ~in_part),
-                        (part, earlier, in_part & ~in_earlier),
-                    )
-                ]
-                if not (in_part & in_earlier).any() and all(alone):
-                    raise _nothing_matches(part, earlier.frame, self.key)
-                if any(alone):
-                    notice(
-                        f"By {listing(self.key)}, {alone[0]:,} rows of {earlier.name!r} have no match in {part.name!r}"
-                        + (
-                            f", and {alone[1]:,} of {part.name!r} have none in {earlier.name!r}"
-                            if alone[1]
-                            else ""
-                        )
-                        + ". They are kept, and what they lack is filled."
-                    )
-
-    def _record(self, part: Part, positions: pl.Series, key: list[str], lacks: str, kept: bool) -> int:
-        rows = part.frame.select(ROW, *(name for name in key if name in part.frame))[positions]
-        text = (
-            pl.concat_str(pl.exclude(ROW).cast(pl.String), separator=", ") if rows.width > 1 else pl.lit(None)
-        )
-        found = rows.select(source=pl.lit(part.name), row=ROW, key=text, lacks=pl.lit(lacks), kept=kept)
-        if len(rows):
-            self.unmatched = pl.concat([self.unmatched, found.cast(UNMATCHED)])  # type: ignore[arg-type]
-        return len(rows)
-
-    def _wanted(self, part: Part, key: list[str]) -> pl.DataFrame:
+    def wanted(self, part: Part) -> pl.DataFrame:
         """The key that each fused row asks of a lookup."""
         columns = []
-        for name in key:
+        for name in self.join_columns(part):
             holders = [self.gather(other, name) for other in self.parts if other.has([name])]
             holders += [self.steps[name]] if self.steps is not None and name in self.steps else []
             if not holders:
@@ -163,104 +87,90 @@ class Layout:
             columns.append(pl.coalesce(holders).alias(name))
         return pl.select(columns)
 
-    def _look_up(self, part: Part, plan: Plan) -> None:
-        key = self.join_columns(part, plan)
-        part = self._deduplicated(
-            part, key, "Joining would multiply rows, so its `key` must identify one row."
-        )
-        wanted = self._wanted(part, key)
-        part = part.with_columns(*(cast(part.frame[name], wanted[name].dtype) for name in key))
-        offered = part.frame.select(key).with_row_index(_MATCH).filter(complete(key))
-        found = (
-            _exact(wanted, offered, key)
-            if part.source.tolerance is None
-            else _by_time(wanted, offered, part, key)
-        )
-        if len(offered) >= 10 and len(wanted.drop_nulls().unique()) >= 10 and not found.count():
-            raise _nothing_matches(part, wanted, key)
-        lacking = wanted.filter(found.is_null(), complete(key)).unique(maintain_order=True)
-        added = _exact(wanted, lacking.with_row_index(_MATCH, len(part.frame)), key)
-        self.sizes[part.name], self.positions[part.name] = len(part.frame), found.fill_null(added)
-        if self.steps is None or plan.time not in key:
-            self._report_lookup(part, key, found)
-        self.lookups.append(replace(part, frame=pl.concat([part.frame, lacking], how="diagonal")))
+    def _deduplicated(self, part: Part, key: list[str], remedy: str) -> Part:
+        if not (key and part.has(key)):
+            return part
+        part, removed = one_row_per_key(part, key, remedy)
+        self.duplicates[part.name] = self.duplicates.get(part.name, 0) + removed
+        return part
 
-    def _report_lookup(self, part: Part, key: list[str], found: pl.Series) -> None:
-        left = found.is_null()
-        for own in self.own:
-            self._record(own, self.positions[own.name].filter(left).drop_nulls(), key, part.name, kept=True)
-        every = pl.int_range(len(part.frame), dtype=pl.UInt32, eager=True)
-        unused = self._record(
-            part, every.filter(~every.is_in(found.drop_nulls().implode())), key, "any row", False
-        )
-        if left.any() and len(part.frame):
-            notice(
-                f"By {listing(key)}, {left.sum():,} rows have no match in {part.name!r}. What they lack is filled."
+    def _stack(self, parts: list[Part]) -> None:
+        """One row for each key in any of the parts, and one for each row that has no key."""
+        key, remedy = self.key, "For a many-to-one join, list the finer source first."
+        self.own = [self._deduplicated(part, key, remedy) for part in parts]
+        frames = [] if self.steps is None else [self.steps]
+        for part in self.own:
+            frames.append(
+                part.frame[[ROW, *key * part.has(key)]].with_columns(pl.lit(part.name).alias(_PART))
             )
-        if unused:
-            notice(
-                f"No row matches {unused:,} rows of {part.name!r} by {listing(key)}. They aren't in the fused table."
-            )
+        rows, unit = pl.concat(frames, how="diagonal").with_row_index(_AT), pl.col(_AT)
+        if key and set(key) <= set(rows.columns):
+            unit = pl.when(complete(key)).then(unit.min().over(key)).otherwise(unit)
+        rows = rows.with_columns(unit.rank("dense") - 1)
+        for part in self.own:
+            units = rows.filter(pl.col(_PART) == part.name)[_AT]
+            nowhere = pl.Series(dtype=pl.UInt32).clear(rows[_AT].n_unique())
+            self.positions[part.name] = nowhere.scatter(units, pl.Series(range(len(units)), dtype=pl.UInt32))
+            self.sizes[part.name] = len(units)
+
+    def _look_up(self, part: Part) -> None:
+        key, wanted = self.join_columns(part), self.wanted(part)
+        part = self._deduplicated(part, key, "Joining it would multiply rows.")
+        part = part.with_columns(*(cast(part.frame[name], wanted[name].dtype) for name in key))
+        offered = part.frame[key].with_row_index(_MATCH).filter(complete(key))
+        found = _exact(wanted, offered) if part.source.tolerance is None else _by_time(wanted, offered, part)
+        lacking = wanted.filter(found.is_null(), complete(key)).unique(maintain_order=True)
+        added = _exact(wanted, lacking.with_row_index(_MATCH, len(part.frame)))
+        self.sizes[part.name], self.positions[part.name] = len(part.frame), found.fill_null(added)
+        self.lookups.append(replace(part, frame=pl.concat([part.frame, lacking], how="diagonal")))
 
 
 def _first_is_the_many(parts: list[Part], key: list[str]) -> bool:
     """Whether the key repeats in the first source, so that its rows look up those of the others."""
     first, *others = parts
-    joined = [part for part in others if part.has(key) and set(part.columns) - set(first.columns)]
+    joined = [part.name for part in others if part.has(key) and not first.has(part.columns)]
     if not key or not first.has(key) or first.source.duplicates or not joined:
         return False
-    twins = repeated(first, key)
-    if twins.drop(ROW).n_unique() == twins.n_unique(key):
+    if (twins := repeated(first, key)).is_empty():
         return False
     notice(
         f"In {first.source.label}, {len(twins):,} rows share their {listing(key)} with another, such as "
-        f"{examples(twins, key)}. All are kept, and each looks up one row of {listing(p.name for p in joined)}. "
+        f"{examples(twins, key)}. All are kept, and each looks up one row of {listing(joined)}. "
         "If they are duplicates, set that source's `duplicates`."
     )
     return True
 
 
-def _lookup_key(part: Part, parts: list[Part], key: list[str]) -> tuple[str, ...]:
-    """A source with nothing new is more rows like the first; the others keep their own key, or take this one."""
-    if set(part.columns) <= set(parts[0].columns):
-        return ()
-    return part.source.key or (tuple(key) if part.has(key) else ())
+def _as_lookup(part: Part, first: Part, key: list[str]) -> Part:
+    """A source with no new column is more rows like the first. The others are looked up."""
+    lookup_key = () if first.has(part.columns) else part.source.key or key * part.has(key)
+    return replace(part, source=replace(part.source, key=lookup_key))
 
 
-def _nothing_matches(part: Part, other: pl.DataFrame, key: list[str]) -> ImpuganError:
-    return ImpuganError(
-        f"No row of {part.source.label} has a match by {listing(key)}: it holds {examples(part.frame, key)} where "
-        f"the others hold {examples(other, key)}. Spell the keys alike, or check any `tolerance` and `timezone`."
-    )
+def _exact(wanted: pl.DataFrame, offered: pl.DataFrame) -> pl.Series:
+    return wanted.join(offered, wanted.columns, "left", maintain_order="left")[_MATCH]
 
 
-def _exact(wanted: pl.DataFrame, offered: pl.DataFrame, key: list[str]) -> pl.Series:
-    return wanted.join(offered, key, "left", maintain_order="left")[_MATCH]
-
-
-def _by_time(wanted: pl.DataFrame, offered: pl.DataFrame, part: Part, key: list[str]) -> pl.Series:
-    *by, time = key
-    source, is_number = part.source, wanted[time].dtype.is_numeric()
-    if is_number == isinstance(source.tolerance, str):
+def _by_time(wanted: pl.DataFrame, offered: pl.DataFrame, part: Part) -> pl.Series:
+    *by, time = wanted.columns
+    dtype, tolerance = wanted[time].dtype, part.source.tolerance
+    if dtype.is_numeric() == isinstance(tolerance, str) or any(
+        unit in str(tolerance) for unit in ("mo", "y")
+    ):
         raise ImpuganError(
-            f"The `tolerance` of {source.label} must be a number for times that are numbers, and a length of time "
-            f"for dates; column {time!r} holds {wanted[time].dtype}."
-            + spec_lines(part.name, tolerance=1 if is_number else "30m")
+            f"The `tolerance` of {part.source.label} must be a number for times that are numbers, and "
+            "weeks or a shorter unit for dates:"
+            + spec_lines(part.name, tolerance=1 if dtype.is_numeric() else "30m")
         )
-    instant = pl.col(time).cast(
-        pl.Float64
-        if is_number
-        else pl.Datetime("us")
-        if wanted[time].dtype == pl.Date
-        else wanted[time].dtype
-    )
-    asking = wanted.with_columns(instant).with_row_index(_AT).filter(complete(key)).sort(time)
-    matched = asking.join_asof(
+    finer = pl.Datetime("us") if dtype == pl.Date else dtype
+    instant = pl.col(time).cast(pl.Float64 if dtype.is_numeric() else finer)
+    asking = wanted.with_columns(instant).with_row_index(_AT)
+    matched = (asking.filter(complete(wanted.columns)).sort(time)).join_asof(
         offered.with_columns(instant).sort(time),
         on=time,
         by=by or None,
-        strategy=source.direction or "nearest",  # type: ignore[arg-type]
-        tolerance=source.tolerance,
+        strategy=part.source.direction or "nearest",  # type: ignore[arg-type]
+        tolerance=tolerance,
         check_sortedness=False,
     )
-    return _exact(wanted.with_row_index(_AT), matched.select(_AT, _MATCH), [_AT])
+    return _exact(asking[[_AT]], matched[[_AT, _MATCH]])

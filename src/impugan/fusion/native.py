@@ -12,7 +12,7 @@ from impugan import frames
 from impugan.fusion.part import Part
 
 
-def as_native(frame: pl.DataFrame, library: str, parts: Sequence[Part] = ()) -> Any:
+def as_native(frame: pl.DataFrame, library: str, parts: Sequence[Part]) -> Any:
     """In pandas, a column gets back the type that its sources share, if that can hold it."""
     if library != "pandas":
         return frames.to_library(frame, library)
@@ -26,11 +26,9 @@ def _pandas(series: pl.Series, dtypes: list[Any]) -> pd.Series:
     categorical = [dtype for dtype in dtypes if isinstance(dtype, pd.CategoricalDtype)]
     if categorical and series.dtype in (pl.Categorical, pl.Enum):
         known = {frames.label(level): level for dtype in categorical for level in dtype.categories.tolist()}
-        text, ordered = series.cast(pl.String), isinstance(series.dtype, pl.Enum)
-        labels = (
-            series.dtype.categories.to_list() if ordered else [*known, *text.drop_nulls().unique().sort()]
-        )  # type: ignore[attr-defined]
-        labels = list(dict.fromkeys(labels))
+        text, ordered = series.cast(pl.String), series.dtype == pl.Enum
+        labels = list(dict.fromkeys([*known, *text.drop_nulls().unique().sort()]))
+        labels = series.dtype.categories.to_list() if isinstance(series.dtype, pl.Enum) else labels
         codes = text.replace_strict(labels, range(len(labels)), default=-1, return_dtype=pl.Int64).to_numpy()
         return pd.Series(
             pd.Categorical.from_codes(codes, [known.get(label, label) for label in labels], ordered)

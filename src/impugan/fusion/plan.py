@@ -85,6 +85,10 @@ class Plan:
         """The columns that identify a row of the fused table."""
         return list(self.spec.group + self.spec.time if self.every else self.spec.key)
 
+    @property
+    def formulas(self) -> list[str]:
+        return [name for name, column in self.spec.columns.items() if column.formula]
+
     def ranking(self, column: str) -> list[str]:
         """The sources declared to win a disagreement over `column`, best first."""
         return self.priority.get(column, []) if isinstance(self.priority, Mapping) else self.priority
@@ -145,6 +149,5 @@ def _read_source(name: str, entries: Any, folder: Path) -> Source:
             f'Source {name!r} must be a table of settings, with a line such as path = "a.csv".'
         )
     settings = checked_keys({k: v for k, v in entries.items() if k != "path"}, Source, f"source {name!r}")
-    return Source(
-        **settings | {"name": name, "data": folder / entries["path"] if "path" in entries else None}
-    )
+    settings.update(name=name, data=folder / entries["path"] if "path" in entries else None)
+    return Source(**settings)

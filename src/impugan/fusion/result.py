@@ -9,18 +9,17 @@ from html import escape
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import polars as pl
 
 from impugan import frames
 from impugan.errors import ImpuganError, listing, notice, unknown
-from impugan.fusion import bounds
+from impugan.fusion import bounds, oversights, summaries
 from impugan.fusion.assembly import Assembly, assemble
 from impugan.fusion.fitted import Models
 from impugan.fusion.native import as_native
-from impugan.fusion.part import HIDDEN
 from impugan.fusion.plan import FILLED, Plan, named_sources
 from impugan.fusion.source import Source
+from impugan.fusion.stages import Completion
 from impugan.imputer import Completions, ImpuGAN
 from impugan.model.generator import Progress
 from impugan.schema.quantities import to_numbers
@@ -65,8 +64,18 @@ def fuse(sources: Any, *, progress: Progress | None = None, **settings: Any) -> 
     if not assembly.table.height:
         raise ImpuganError("The sources have no rows, so there is nothing to learn from. Check any `where`.")
     fusion = Fusion(Models.fit(assembly, arguments, progress), assembly, _library(plan))
-    fusion._notice_assumptions()
+    _notice_assumptions(fusion._pairs)
     return fusion
+
+
+def _notice_assumptions(pairs: pl.DataFrame) -> None:
+    if len(pairs):
+        named = listing((f"{first} with {second}" for first, second, _ in pairs.rows()), 6)
+        given = " given the shared columns" if pairs["given"].list.len().sum() else ""
+        notice(
+            f"No row has {named}. Each pair is filled as if independent{given}, which the data can't "
+            "confirm. The bounds show what they allow; a source with both would settle it."
+        )
 
 
 def _library(plan: Plan) -> str:
@@ -83,7 +92,7 @@ class Fusion:
 
     def __init__(self, models: Models, assembly: Assembly | None = None, library: str = "pandas") -> None:
         self._models, self._assembly, self._library = models, assembly, library
-        self._first = models.completed(assembly, None) if assembly else None
+        self._first = Completion(models, assembly, None) if assembly else None
 
     @property
     def assembly(self) -> Assembly:
@@ -99,24 +108,24 @@ class Fusion:
     @cached_property
     def table(self) -> Any:
         """One completion, with a column that names each row's sources."""
-        return self._native(self.completion(0))
+        return self._typed(self.completion(0))
 
     @property
     def unfilled(self) -> dict[str, str]:
         """The columns that still have gaps, with the reasons."""
-        return dict(self._first[1]) if self._first else {}
+        return dict(self._first.unfilled) if self._first else {}
+
+    def impute(self, m: int = 5) -> Completions:
+        """`m` completions, for `pool`. They can't show the doubt about the pairs in `never_together`."""
+        check_draws(m, self.imputer.fill)
+        tables = [self._typed(self.completion(number)) for number in range(m)]
+        return Completions(self._typed(self.observed()), tables, self.unfilled)
 
     def completion(self, number: int) -> pl.DataFrame:
         """One completion in Polars. Number 0 is `table`."""
-        return (
-            self._first[0] if self._first and not number else self._models.completed(self.assembly, number)[0]
-        )
-
-    def impute(self, m: int = 5) -> Completions:
-        """`m` completions, for `pool`. They can't show doubt about the pairs in `never_together`."""
-        check_draws(m, self.imputer.fill)
-        tables = [self._native(self.completion(number)) for number in range(m)]
-        return Completions(self._native(self.observed()), tables, self.unfilled)
+        if self._first and not number:
+            return self._first.table
+        return Completion(self._models, self.assembly, number).table
 
     def observed(self) -> pl.DataFrame:
         """The table before filling, in Polars."""
@@ -124,42 +133,18 @@ class Fusion:
         return pl.DataFrame([table.get_column(s.name, default=s.clear(len(s))) for s in self.completion(0)])
 
     def cell_origins(self) -> pl.DataFrame:
-        """`origins` in Polars."""
-        given, columns = self.assembly.cells.origins, []
-        for series in self.completion(0).drop(self.assembly.plan.source_column):
-            origin = given.get_column(
-                series.name, default=pl.Series(dtype=given.dtypes[0]).clear(len(series))
-            )
-            columns.append(pl.when(series.is_not_null()).then(origin.fill_null(FILLED)).alias(series.name))
-        return pl.select(columns)
+        """`origins` in Polars, as enums."""
+        return summaries.cell_origins(self.assembly, self.completion(0))
 
-    @property
+    @cached_property
     def origins(self) -> Any:
-        """For each cell of `table`, the name of the source that gave it, "filled", or a gap if it is empty."""
-        return self._native(self.cell_origins().cast(pl.String), typed=False)
+        """For each cell of `table`, the source that gave it, "filled", or a gap if it is still empty."""
+        return self._plain(self.cell_origins().cast(pl.String))
 
     @property
     def sources(self) -> Any:
-        """For each source: its rows, how it was combined, and how many rows repeated a key or found no match."""
-        layout, plan = self.assembly.layout, self.assembly.plan
-        rows = []
-        for part in layout.parts:
-            key = (
-                layout.join_columns(part, plan)
-                if part in layout.lookups
-                else layout.key * part.has(layout.key)
-            )
-            how = "looked up" if part in layout.lookups else "on the grid" if plan.every else "joined"
-            unmatched = layout.unmatched.filter(pl.col("source") == part.name)["row"].n_unique()
-            counts = (
-                layout.sizes[part.name],
-                len(part.columns),
-                layout.duplicates.get(part.name, 0),
-                unmatched,
-            )
-            rows.append((part.name, f"{how} by {', '.join(key)}" if key else "stacked", *counts))
-        names = ["source", "combined", "rows", "columns", "duplicates", "unmatched"]
-        return self._native(pl.DataFrame(rows, schema=names, orient="row"), typed=False)
+        """For each source, how it was `combined`, its size, and its `duplicates` and `unmatched` rows."""
+        return self._plain(summaries.sources(self.assembly))
 
     @property
     def coverage(self) -> Any:
@@ -167,90 +152,58 @@ class Fusion:
 
         `refined` counts the filled cells that a band, a merged level or a partial sum narrowed.
         """
-        limits, rows = self.assembly.cells.limits, []
-        for series in self.cell_origins():
-            for origin, cells in (
-                series.alias("origin").value_counts().sort("origin", nulls_last=True).iter_rows()
-            ):
-                refined = limits[series.name].count() if origin == FILLED and series.name in limits else 0
-                rows.append((series.name, origin, cells, refined))
-        schema = {"column": pl.String, "origin": pl.String, "cells": pl.Int64, "refined": pl.Int64}
-        return self._native(pl.DataFrame(rows, schema=schema, orient="row"), typed=False)
+        return self._plain(summaries.coverage(self.assembly, self.cell_origins()))
 
     @property
     def differences(self) -> Any:
         """Each shared column in each source. `distance` from the reference source runs from 0 to 1."""
-        return self._native(self.assembly.differences, typed=False)
+        return self._plain(self.assembly.differences)
 
     @property
     def conflicts(self) -> Any:
         """For each column and two sources, the `cells` on which they disagree, of those `compared`."""
-        return self._native(self.assembly.cells.conflicts, typed=False)
+        return self._plain(self.assembly.cells.conflicts)
 
     @property
     def unmatched(self) -> Any:
         """Each `row` of a `source` (from 0) with no match in what it `lacks`, and whether it was `kept`."""
-        return self._native(self.assembly.layout.unmatched, typed=False)
+        return self._plain(self.assembly.unmatched)
 
     @property
     def never_together(self) -> Any:
-        """The pairs of columns that no row has both of. They are drawn as independent, `given` these columns."""
-        return self._native(self._pairs, typed=False)
+        """The pairs of columns that no row has both of. They are drawn as independent, `given` others."""
+        return self._plain(self._pairs)
 
     @cached_property
     def bounds(self) -> Any:
         """For those pairs, the range of each correlation or joint share that the data allow."""
-        assembly, columns = self.assembly, self.imputer.schema_.modelled
-        declared = assembly.plan.spec.weights
-        weights = assembly.table[declared] if declared else assembly.training_weights()
-        table, seen = self.completion(0), self._seen
+        table, weights, schema = self.completion(0), self.assembly.weights(), self.imputer.schema_
         relative = np.ones(len(table)) if weights is None else to_numbers(weights)
-        return self._native(bounds.link_bounds(self._pairs, columns, table, seen, relative), typed=False)
+        return self._plain(bounds.link_bounds(self._pairs, schema.modelled, table, self._seen, relative))
 
     @cached_property
     def _seen(self) -> pl.DataFrame:
-        cells, modelled = self.assembly.cells, {column.name for column in self.imputer.schema_.modelled}
-        names = [name for name in cells.origins.columns if name in modelled and not name.startswith(HIDDEN)]
-        return pl.DataFrame(
-            {
-                name: cells.values[name].is_not_null()
-                | cells.limits.get(name, cells.totals.get(name, cells.values[name])).is_not_null()
-                for name in names
-            }
-        )
+        return summaries.seen(self.assembly, [column.name for column in self.imputer.schema_.modelled])
 
     @cached_property
     def _pairs(self) -> pl.DataFrame:
-        if not self._seen.width:
-            return pl.DataFrame(schema=bounds.PAIRS)
-        formulas = [name for name, column in self.assembly.plan.spec.columns.items() if column.formula]
-        return bounds.never_together(self._seen, formulas)
-
-    def _notice_assumptions(self) -> None:
-        if len(pairs := self._pairs):
-            named = listing((f"{first} with {second}" for first, second, _ in pairs.iter_rows()), 6)
-            shared = "the columns their sources share" if pairs["given"].list.len().sum() else "nothing"
-            notice(
-                f"No row has {named}. Each pair is filled as if independent given {shared}, which the data "
-                "can't confirm. See the bounds for what they allow; a source with both would settle it."
-            )
+        return bounds.never_together(self._seen, self.assembly.plan.formulas)
 
     def apply(self, sources: Any) -> Fusion:
         """Fuse new batches of some of the same sources, given by name, with no more training."""
-        plan, given = self._models.plan, named_sources(sources)
+        plan, given, batch = self._models.plan, named_sources(sources), {}
         for name in given.keys() - plan.sources.keys():
             raise unknown("source", name, plan.sources, "this fusion")
-        batch = {}
         for name, source in plan.sources.items():
             if name in given:
                 batch[name] = replace(source, data=given[name].data, file=given[name].file or source.file)
             elif name in self._models.lookups:  # with no rows, it still says which rows must be filled alike
                 empty = pl.DataFrame(schema=dict.fromkeys(self._models.lookups[name], pl.Null))
-                batch[name] = Source(
-                    empty, name, key=source.key, tolerance=source.tolerance, direction=source.direction
-                )
-        library = _library(replace(plan, sources=given))
-        return Fusion(self._models, assemble(replace(plan, sources=batch), compared=False), library)
+                batch[name] = Source(empty, name, key=source.key, tolerance=source.tolerance)
+        assembly = assemble(replace(plan, sources=batch), is_batch=True)
+        found = oversights.profiles(assembly.layout.parts, self._models.columns)
+        oversights.notice_changed_units(found, self._models.profiles)
+        return Fusion(self._models, assembly, _library(replace(plan, sources=given)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings and the models to one file. It holds no row of any source."""
@@ -258,7 +211,7 @@ class Fusion:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], device: str = "auto", **changes: Any) -> Fusion:
-        """A saved fusion, with another `fill` or `random_state` if given. It has no table until it is applied."""
+        """A saved fusion, with another `fill` or `random_state` if given. It has a table once applied."""
         for name in changes.keys() - {"fill", "random_state"}:
             raise unknown("setting", name, ["device", "fill", "random_state"])
         models = Models.load(path, device)
@@ -266,34 +219,35 @@ class Fusion:
             imputer.set_params(**changes)
         return cls(models)
 
-    def _native(self, frame: pl.DataFrame, typed: bool = True) -> Any:
-        return as_native(frame, self._library, self.assembly.layout.parts if typed else ())
+    def _typed(self, table: pl.DataFrame) -> Any:
+        return as_native(table, self._library, self.assembly.layout.parts)
+
+    def _plain(self, table: pl.DataFrame) -> Any:
+        return frames.to_library(table, self._library)
 
     def __repr__(self) -> str:
         if self._assembly is None:
             return f"<fitted fusion of {listing(self._models.plan.sources)}>"
         rows, columns = self.completion(0).shape
         filled = sum(int((series == FILLED).sum()) for series in self.cell_origins())
-        return (
-            f"<fusion of {len(self.assembly.plan.sources)} sources: {rows:,} rows, {columns:,} columns, "
-            f"{filled:,} cells filled, {len(self._pairs):,} pairs of columns never observed together>"
-        )
+        count = len(self.assembly.plan.sources)
+        sources = f"{count} source{'s' * (count > 1)}"
+        return f"<fusion of {sources}: {rows:,} rows, {columns:,} columns, {filled:,} cells filled>"
 
     def _repr_html_(self) -> str:
-        page = [f"<p>{escape(repr(self)[1:-1])}</p>"]
-        if self._assembly is not None:
-            sections = {
-                "Sources": self.sources,
-                "Conflicts": self.conflicts,
-                "Never observed together": self._pairs.with_columns(pl.col("given").list.join(", ")),
-                "First rows": self.completion(0).head(5),
-            }
-            for title, table in sections.items():
-                shown: pd.DataFrame = frames.to_polars(table).to_pandas()
-                page += [f"<h4>{title}</h4>", shown.to_html(index=False, max_rows=20, max_cols=30)] * bool(
-                    len(shown)
-                )
-        return "".join(page)
+        page = f"<p>{escape(repr(self)[1:-1])}</p>"
+        if self._assembly is None:
+            return page
+        sections = {
+            "Sources": summaries.sources(self.assembly),
+            "Conflicts": self.assembly.cells.conflicts,
+            "Never observed together": self._pairs.with_columns(pl.col("given").list.join(", ")),
+            "First rows": self.completion(0).head(5),
+        }
+        for title, table in sections.items():
+            if len(table):
+                page += f"<h4>{title}</h4>{table.to_pandas().to_html(index=False, max_rows=20, max_cols=30)}"
+        return page
 
 
 def check_draws(m: Any, fill: str) -> None:

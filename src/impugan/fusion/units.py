@@ -15,25 +15,33 @@ from impugan.errors import ImpuganError, require
 
 
 class Conversion(NamedTuple):
-    """Multiply by `scale`, then add `offset`. The units are named if Pint knows them."""
+    """Multiply by `scale`, then add `offset`.
+
+    `units` are Pint's names before and after. `usual` is the range, before, of what is commonly measured so.
+    """
 
     scale: float
     offset: float = 0.0
     units: tuple[str, str] | None = None
+    usual: tuple[float, float] = (math.nan, math.nan)
+
+    def __call__(self, values: Any) -> Any:
+        return values * self.scale + self.offset
 
     def inverse(self) -> Conversion:
-        return Conversion(1 / self.scale, -self.offset / self.scale, self.units and self.units[::-1])
+        usual = self(self.usual[0]), self(self.usual[1])
+        return Conversion(1 / self.scale, -self.offset / self.scale, self.units and self.units[::-1], usual)
 
 
 _ONE_WAY = (
-    Conversion(2.54, 0, ("inch", "cm")),
-    Conversion(30.48, 0, ("foot", "cm")),
-    Conversion(0.0254, 0, ("inch", "m")),
-    Conversion(0.3048, 0, ("foot", "m")),
-    Conversion(0.45359237, 0, ("lb", "kg")),
+    Conversion(2.54, 0, ("inch", "cm"), (5, 100)),
+    Conversion(30.48, 0, ("foot", "cm"), (1, 10)),
+    Conversion(0.0254, 0, ("inch", "m"), (5, 100)),
+    Conversion(0.3048, 0, ("foot", "m"), (3, 8)),
+    Conversion(0.45359237, 0, ("lb", "kg"), (4, 400)),
     Conversion(1.609344, 0, ("mile", "km")),
-    Conversion(1.8, 32, ("degC", "degF")),
-    Conversion(1, 273.15, ("degC", "kelvin")),
+    Conversion(1.8, 32, ("degC", "degF"), (-30, 45)),
+    Conversion(1, 273.15, ("degC", "kelvin"), (-30, 45)),
     # Powers of ten, the calendar and the clock, then mg/dL for glucose, cholesterol and creatinine.
     *(Conversion(scale) for scale in (10, 100, 1e3, 1e6, 12, 60, 365.25, 3600, 18.016, 38.67, 88.4)),
 )
@@ -84,20 +92,28 @@ def distance(first: np.ndarray, second: np.ndarray) -> float:
     return float(ks_2samp(first, second, method="asymp").statistic)
 
 
-def likely_conversion(values: np.ndarray, reference: np.ndarray) -> Conversion | None:
-    """A change of unit that turns `values`, far from `reference` as they are, into a close match."""
+def likely_conversion(values: np.ndarray, reference: np.ndarray) -> tuple[Conversion | None, bool]:
+    """A change of unit that turns `values` into a close match of `reference`, and whether that is convincing.
+
+    Groups often differ by a factor of two or three for real, so a small factor convinces only at the
+    sizes for which its units are usual.
+    """
     values, reference = (np.quantile(v[v != 0], np.linspace(0, 1, 201)) for v in (values, reference))
     before = distance(values, reference)
-    if before < 0.4:
-        return None
+    if before < 0.3:
+        return None, False
+    after = {conversion: distance(conversion(values), reference) for conversion in _COMMON}
+    fitting = [
+        c for c in sorted(after, key=after.__getitem__) if after[c] <= min(0.45, 0.6 * before) * before
+    ]
+    for conversion in fitting:
+        is_usual = conversion.usual[0] <= np.median(values) <= conversion.usual[1]
+        if before >= 0.5 and (is_usual or _is_large(conversion.scale)):
+            return conversion, True
     ratio = float(f"{np.median(np.abs(reference)) / np.median(np.abs(values)):.3g}")
-    candidates = [c for c in _COMMON if before >= 0.7 or _is_large(c.scale)]
-    after = {c: distance(values * c.scale + c.offset, reference) for c in candidates}
-    best = min(after, key=after.__getitem__)
-    if after[best] <= 0.45 * before:
-        return best
-    unlisted = before >= 0.8 and _is_large(ratio) and distance(values * ratio, reference) <= 0.25
-    return Conversion(ratio) if unlisted else None
+    if before >= 0.8 and _is_large(ratio) and distance(values * ratio, reference) <= 0.25:
+        return Conversion(ratio), True
+    return next(iter(fitting), None), False
 
 
 def _is_large(scale: float) -> bool:

@@ -46,7 +46,7 @@ def write_origins(fusion: Fusion, path: str | os.PathLike[str]) -> None:
 
 
 def _model_file(fusion: Fusion) -> TableFile | None:
-    """The file whose dialect and labels the output follows: the first, if all were written alike and none recoded."""
+    """The first file, whose dialect and labels the output follows if all were written alike."""
     parts = fusion.assembly.layout.parts
     files = [part.file for part in parts if part.file]
     dialects = {

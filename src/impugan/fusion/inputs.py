@@ -1,0 +1,88 @@
+"""The fused table as the imputer is given it: its columns, its spec and the limits of its gaps."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from impugan.fusion.assembly import Assembly
+from impugan.fusion.part import HIDDEN, WEIGHT, Part, limit_of
+from impugan.fusion.totals import Totals
+from impugan.schema import quantities
+from impugan.spec import ColumnSpec, Spec
+
+
+def model_frame(assembly: Assembly, even: list[str]) -> pl.DataFrame:
+    """The table with one source a row, and the columns that weights, totals and formulas add."""
+    plan, frame = assembly.plan, assembly.table
+    if not plan.every:
+        frame = frame.with_columns(assembly.layout.source_names(first_only=True))
+    elif plan.source_column not in plan.key:
+        frame = frame.drop(plan.source_column)  # on a grid it only tells which feeds were down
+    if not plan.spec.weights and (weights := assembly.weights()) is not None:
+        frame = frame.with_columns(weights)
+    for name, given in assembly.cells.totals.items():
+        if name in even:
+            frame = frame.with_columns(Totals(assembly, name).split(None, frame[name].dtype.is_integer()))
+        else:
+            frame = frame.with_columns(given.struct["per_step"].alias(f"{HIDDEN}mean of {name}"))
+    return frame.with_columns(pl.lit(None, pl.Float64).alias(n) for n in plan.formulas if n not in frame)
+
+
+def model_spec(assembly: Assembly, frame: pl.DataFrame) -> Spec:
+    spec = assembly.plan.spec
+    # Codes were cleared before units were converted; afterwards the same number is a real value.
+    columns = {name: replace(column, missing=column.missing and ()) for name, column in spec.columns.items()}
+    limits = assembly.cells.limits
+    kinds = {name: "category" for name in limits if _skips_values(frame[name], limits[name])}
+    for part in assembly.layout.parts:
+        kinds = {name: kind for name, kind in _kinds_in_file(part).items() if name in frame} | kinds
+    kinds |= {name: "text" for name in assembly.unmodelled() if name in columns or in_expression(name, spec)}
+    kinds |= {WEIGHT: "text"} if WEIGHT in frame else {}
+    for name, kind in kinds.items():
+        declared = columns.get(name, ColumnSpec())
+        columns[name] = declared if declared.kind or declared.levels else replace(declared, kind=kind)
+    source = None if assembly.plan.every else spec.source
+    return replace(spec, columns=columns, source=source, weights=WEIGHT if WEIGHT in frame else spec.weights)
+
+
+def _kinds_in_file(part: Part) -> dict[str, str]:
+    """What a file declares itself, as SPSS does for labelled codes."""
+    source, declared = part.source, part.file.spec.columns if part.file else {}
+    kinds = {source.rename.get(name, name): column.kind for name, column in declared.items() if column.kind}
+    return {name: kind for name, kind in kinds.items() if name not in {*source.units, *source.bands}}
+
+
+def _skips_values(values: pl.Series, limits: pl.Series) -> bool:
+    """Whether a merged level such as [1, 3] leaves out a value between its ends, so that it is no range."""
+    seen = np.unique(quantities.to_numbers(values))
+    for levels in limits.struct["levels"].drop_nulls().unique():
+        members = quantities.to_numbers(levels)
+        if np.setdiff1d(seen[(seen > members.min()) & (seen < members.max())], members).size:
+            return True
+    return False
+
+
+def in_expression(name: str, spec: Spec) -> bool:
+    """Whether a rule, formula or condition may tie this column to others."""
+    own = spec.column(name)
+    texts = [*spec.rules, *(text for c in spec.columns.values() for text in (c.formula, c.applies) if text)]
+    mention = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)", re.IGNORECASE)
+    return bool(own.formula or own.applies) or any(map(mention.search, texts))
+
+
+def within(limits: Mapping[str, pl.Series], names: list[str]) -> dict[str, pl.Series]:
+    """The limits of these columns: lists of levels where all are lists, and ranges otherwise."""
+    return {
+        name: levels if (levels := series.struct["levels"]).count() == series.count() else series
+        for name, series in limits.items()
+        if name in names
+    }
+
+
+def feed_within(feed: Part, names: list[str]) -> dict[str, pl.Series]:
+    return within({name: feed.frame[limit_of(name)] for name in names if limit_of(name) in feed.frame}, names)
