@@ -13,16 +13,23 @@ import polars as pl
 
 from impugan import frames
 from impugan.errors import ImpuganError
+from impugan.imputer.filling import Filling
 
 
 class Completions(Sequence[Any]):
     """A sequence of completed tables, of the same kind as `original`.
 
-    `unfilled` maps each column that still has gaps to the reason.
+    `unfilled` maps each column that still has gaps to the reason. `filling` is what made the tables.
     """
 
-    def __init__(self, original: Any, tables: Sequence[Any], unfilled: Mapping[str, str] | None = None) -> None:
-        self.original = original
+    def __init__(
+        self,
+        original: Any,
+        tables: Sequence[Any],
+        unfilled: Mapping[str, str] | None = None,
+        filling: Filling | None = None,
+    ) -> None:
+        self.original, self.filling = original, filling
         self.unfilled = dict(unfilled or {})
         self._tables = list(tables)
 
@@ -31,7 +38,7 @@ class Completions(Sequence[Any]):
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return Completions(self.original, self._tables[index], self.unfilled)
+            return Completions(self.original, self._tables[index], self.unfilled, self.filling)
         return self._tables[index]
 
     @cached_property

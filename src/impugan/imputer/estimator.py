@@ -151,7 +151,7 @@ class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         filling = self._filling(X, within, first_row)
         numbers: Sequence[int | None] = [None] if self.fill == "best" else range(m)
         tables = [filling.completed(number, report=not number) for number in numbers]
-        return Completions(frames.patch(filling.table, filling.frame, {}), tables, filling.unfilled)
+        return Completions(frames.patch(filling.table, filling.frame, {}), tables, filling.unfilled, filling)
 
     def draw(
         self,

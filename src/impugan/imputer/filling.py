@@ -29,7 +29,7 @@ class Filling:
         within: Mapping[str, pl.Series] | None = None,
         first_row: int | np.ndarray = 0,
     ) -> None:
-        self.fitted, self.table = fitted, table
+        self.fitted, self.table, self.first_row = fitted, table, first_row
         self.frame = frame = frames.to_polars(table)
         schema, names = fitted.schema, set(frame.columns)
         if frames.library(table) == "numpy":
@@ -57,6 +57,12 @@ class Filling:
     def completed(self, number: int | None, report: bool = False) -> Any:
         """Completion `number`, or the best guesses if that is None."""
         values = complete(self.fitted.generator, self.rows, number)
+        if report:
+            self._report(values)
+        return self.patched(values)
+
+    def patched(self, values: np.ndarray) -> Any:
+        """The caller's table with its gaps taken from a matrix of values."""
         fills = {}
         for position, rows in self.gaps.items():
             column, cells = self.fitted.schema.modelled[position], values[rows, position]
@@ -69,8 +75,6 @@ class Filling:
             if not empty.all():
                 dtype = self.fitted.template.dtype(self.frame[column.name])
                 fills[column.name] = rows[~empty], column.decode(cells[~empty], dtype)
-        if report:
-            self._report(values)
         return frames.patch(self.table, self.frame, fills)
 
     def _carried_with_gaps(self) -> dict[str, str]:
@@ -104,4 +108,4 @@ class Filling:
                     f"Column {column.name!r} has levels not seen in fitting: {listing(labels, 5)}. "
                     "They are kept, and count as unknown when the rest of their rows is filled."
                 )
-        self.fitted.constraints.check(values, filled, row_names(frame, self.fitted.spec))
+        self.fitted.constraints.check(values, filled, row_names(frame, self.fitted.spec, self.first_row))

@@ -112,9 +112,11 @@ class Fitted:
         )
 
 
-def row_names(frame: pl.DataFrame, spec: Spec) -> pl.Series | None:
-    """What to call rows in a message, if they have a better name than their number."""
-    return frame[spec.key[0]] if len(spec.key) == 1 and spec.key[0] in frame.columns else None
+def row_names(frame: pl.DataFrame, spec: Spec, first_row: int | np.ndarray = 0) -> Any:
+    """What to call rows in a message: their keys, or their numbers in the whole table."""
+    if len(spec.key) == 1 and spec.key[0] in frame.columns:
+        return frame[spec.key[0]]
+    return pl.Series(identities(frame, (), first_row) + 1) if np.any(first_row) else None
 
 
 def complete(generator: Generator, rows: Rows, number: int | None) -> np.ndarray:
