@@ -210,12 +210,16 @@ def test_a_factor_that_groups_often_differ_by_is_only_pointed_out(combine, peopl
         assert len(combine([a, b.assign(cost=b["weight"] * 161)]).table) == 200
 
 
-def test_likely_oversights_get_a_notice_with_their_spec_lines(combine, people):
+def test_names_that_differ_only_in_case_stop_the_fusion(combine, people):
+    with pytest.raises(ImpuganError) as error:
+        combine({"a": people, "b": people.rename(columns={"age": "AGE", "sex": "Sex "})})
+    assert advice(error) == {"b": {"rename": {"AGE": "age", "Sex ": "sex"}}}
+
+
+def test_stacking_the_same_identifiers_suggests_a_key(combine, people):
     people = people.assign(id=range(200))
-    with pytest.warns(ImpuganWarning) as caught:
-        combine([people[["id", "age"]], people.rename(columns={"age": "AGE"})])
-    text = "".join(str(warning.message) for warning in caught)
-    assert 'rename = { AGE = "age" }' in text and 'key = "id"' in text
+    with pytest.warns(ImpuganWarning, match='key = "id"'):
+        combine([people[["id", "age"]], people[["id", "height"]]])
 
 
 def test_a_batch_in_another_unit_than_in_fitting_is_pointed_out(combine, people):

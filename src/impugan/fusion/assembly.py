@@ -8,11 +8,11 @@ import polars as pl
 
 from impugan.errors import ImpuganError, unknown
 from impugan.fusion.cells import Cells, merge_cells
-from impugan.fusion.compare import compare
+from impugan.fusion.compare import check_spellings, compare
 from impugan.fusion.grid import on_grid
 from impugan.fusion.harmonise import harmonise
 from impugan.fusion.layout import Layout
-from impugan.fusion.oversights import notice_shared_identifiers, notice_similar_names
+from impugan.fusion.oversights import notice_shared_identifiers
 from impugan.fusion.part import WEIGHT, Part, unify
 from impugan.fusion.plan import Plan
 from impugan.fusion.unmatched import unmatched_rows
@@ -65,7 +65,7 @@ def assemble(plan: Plan, is_batch: bool = False) -> Assembly:
     names = list(dict.fromkeys(name for part in parts for name in part.columns))
     identifiers, compared = [], []
     if not is_batch:
-        notice_similar_names(parts)
+        check_spellings(parts)
         _check_names(plan, names)
         identifiers = _identifiers(parts)
         compared = [n for n in names if n not in {*keys, *identifiers, *_weights(parts), plan.spec.weights}]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -75,6 +76,26 @@ class Sample:
             return f"{listing(sorted(self.counts), 6)} in {self.part.source.label}"
         low, high = np.quantile(self.numbers, [0.05, 0.95])
         return f"mostly {low:,.4g} to {high:,.4g} in {self.part.source.label}"
+
+
+def check_spellings(parts: Sequence[Part]) -> None:
+    """Raise for names that differ only in case or punctuation, unless one source has both."""
+    first_spelling: dict[str, str] = {}
+    lines = ""
+    for part in parts:
+        names = [name for name in part.columns if len(name) > 1]  # t and T are often two things
+        earlier = {
+            n: first_spelling.setdefault(re.sub(r"[\s_.]|(?<=\w)-", "", n).casefold(), n) for n in names
+        }
+        rename = {n: e for n, e in earlier.items() if not any(other.has([n, e]) for other in parts)}
+        old = {new: old for old, new in part.source.rename.items()}
+        rename = {old.get(name, name): new for name, new in rename.items()}
+        lines += spec_lines(part.name, rename=part.source.rename | rename) if rename else ""
+    if lines:
+        raise ImpuganError(
+            "Some columns' names differ between sources only in case or punctuation. If they mean different "
+            "things, give them clearly different names. If they are the same:" + lines
+        )
 
 
 def compare(parts: Sequence[Part], names: Sequence[str], plan: Plan) -> pl.DataFrame:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,18 +16,6 @@ from impugan.schema.quantities import to_numbers
 
 Profiles = dict[str, dict[str, list[float]]]
 _ENOUGH_ROWS = 30
-
-
-def notice_similar_names(parts: Sequence[Part]) -> None:
-    """Names that differ only in case or punctuation, and that no source has both of."""
-    first_spelling: dict[str, str] = {}
-    for source, name in ((part.name, name) for part in parts for name in part.columns):
-        earlier = first_spelling.setdefault(re.sub(r"[\s_.-]", "", name).casefold(), name)
-        if earlier != name and not any(other.has([earlier, name]) for other in parts):
-            notice(
-                f"{name!r} and {earlier!r} are fused as two columns. If they are one:"
-                + spec_lines(source, rename={name: earlier})
-            )
 
 
 def notice_shared_identifiers(stacked: Sequence[Part], identifiers: Sequence[str]) -> None:
