@@ -79,7 +79,7 @@ class Setting:
     m: int
 
     def sample(self, repeat: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """A sample, and the same with gaps. Under MAR their chance depends on z and event, which have none."""
+        """A sample, and the same with gaps. Under MAR these depend on z and event, which have none."""
         everyone = population(self.population)
         rng = np.random.default_rng([POPULATIONS.index(self.population), self.size, repeat])
         whole = everyone.iloc[rng.integers(len(everyone), size=self.size)].reset_index(drop=True)

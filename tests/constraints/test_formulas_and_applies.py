@@ -45,6 +45,13 @@ def test_inputs_rounded_after_the_formula_was_worked_out_are_no_violation(blind,
     assert ((filled["bmi"] / bmi_of(filled) - 1).abs() < 0.03).all()
 
 
+def test_a_rare_slip_in_an_exact_formula_is_not_put_down_to_rounding(blind):
+    table = pd.DataFrame({"price": rng.integers(100, 999, 99) / 100, "items": rng.integers(1, 5, 99)})
+    table["total"] = (table["price"] * table["items"] + 0.1 * (table.index == 6)).round(2)
+    with pytest.warns(ImpuganWarning, match="Observed values break formula .* in row 7[.]"):
+        blind(table, columns={"total": {"formula": "price * items"}})
+
+
 def test_a_wholly_empty_formula_column_is_computed(blind, hide):
     table = hide(body()).assign(bmi=np.nan, obese=np.nan)
     filled = blind(table, columns={"obese": {"formula": "bmi >= 30"}, "bmi": {"formula": BMI}}).fill(table)
@@ -168,6 +175,8 @@ def test_coalesce_and_greatest_pass_over_cells_that_do_not_apply(blind, survey):
         ({"rules": [""]}, "isn't a SQL expression"),
         ({"rules": ["(" * 900 + "age > 1" + ")" * 900]}, "more than 50 levels"),
         ({"rules": ["age" + " * 1" * 900 + " > 1"]}, "more than 50 levels"),
+        ({"rules": ["NULLIF(" * 20 + "age" + ", 1)" * 20 + " > 1"]}, "Split it up"),
+        ({"rules": ["seen - seen < INTERVAL 1 MONTH"]}, "Count in days"),
         ({"rules": ["age > 1" + " AND age > 1" * 900]}, "longer than"),
     ],
 )

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -96,8 +98,16 @@ def test_conditions_reach_through_formulas_and_skips(imputer):
     assert rows["bmi"].between(30, 32).all()
     assert bmi_error(rows) <= 0.05 + 1e-9
     assert (rows["ever_smoked"] == "yes").all()
+
+
+@pytest.mark.parametrize("start_age", [(15, 20), 15])
+def test_conditions_that_break_a_rule_are_refused(imputer, start_age):
     with pytest.raises(ImpuganError, match="No row can meet"):
-        imputer.sample(5, where={"ever_smoked": "no", "start_age": (15, 20)})
+        imputer.sample(5, where={"ever_smoked": "no", "start_age": start_age})
+
+
+def test_rules_reach_a_worker_process(imputer, ward, draws):
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(imputer)).transform(ward[:50]), draws[0][:50])
 
 
 def test_rules_do_not_make_a_row_depend_on_its_batch(imputer, ward, draws):

@@ -187,7 +187,7 @@ def _on_step(
     """
     if not step:
         return low, high
-    with np.errstate(invalid="ignore"):
+    with np.errstate(all="ignore"):
         first, last, middle = low / step, high / step, (low + high) / (2 * step)
         first = np.ceil(first - 1e-7 - 1e-15 * np.abs(first))
         last = np.floor(last + 1e-7 + 1e-15 * np.abs(last))

@@ -26,7 +26,8 @@ _SIGNS = {1: Cells(low=0.0), -1: Cells(high=0.0)}
 class Constraints:
     """The spec's bounds, `rules`, `formula` and `applies`, with the exact relations found in training."""
 
-    def __init__(self, schema: Schema, book: Rulebook, found: Mapping[str, Any]) -> None:
+    def __init__(self, schema: Schema, spec: Spec, book: Rulebook, found: Mapping[str, Any]) -> None:
+        self._schema, self._spec = schema, spec
         self.columns, self.book, self._found = schema.modelled, book, dict(found)
         lookups = [Lookup.restore(state) for state in found["lookups"]]
         relations = [Relation(*state) for state in found["relations"]]
@@ -54,7 +55,7 @@ class Constraints:
         free = [key for key in range(len(columns)) if key not in book.optional and key not in book.formulas]
         numbers = [key for key in free if columns[key].levels is None]
         relations = find_relations(values, columns, numbers)
-        sums = [relation for relation in relations if len(relation.columns) > 2]
+        sums = [relation.rule() for relation in relations if len(relation.columns) > 2]
         tied = {key for item in (*book.rules, *sums) for key in item.columns if columns[key].levels is None}
         found = {
             "lookups": [lookup.state() for lookup in find_lookups(values, free)],
@@ -65,7 +66,7 @@ class Constraints:
                 if columns[key].kind != "datetime" and (sign := _sign(values[:, key]))
             ],
         }
-        constraints = cls(schema, book, found)
+        constraints = cls(schema, spec, book, found)
         constraints._report_violations(values, row_names)
         return constraints
 
@@ -75,7 +76,10 @@ class Constraints:
 
     @classmethod
     def restore(cls, schema: Schema, spec: Spec, state: Mapping[str, Any]) -> Constraints:
-        return cls(schema, _declared(schema, spec), state)
+        return cls(schema, spec, _declared(schema, spec), state)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.restore, (self._schema, self._spec, self._found)  # rules hold closures
 
     @property
     def optional(self) -> set[int]:
@@ -100,12 +104,17 @@ class Constraints:
                 "rules. Its gaps there stay empty. Correct those rows, or loosen the rule."
             )
 
+    def violations(self, values: np.ndarray) -> list[np.ndarray]:
+        """For each rule, the rows whose observed cells break it. Rounding excuses many rows or none."""
+        box, found = self._box(values), []
+        for rule in self.book.rules:
+            decided = ~rule.concerns(box)
+            broken = decided & ~rule.possible(box, exact=True)
+            found.append(broken if broken.sum() < 0.02 * decided.sum() else broken & ~rule.possible(box))
+        return found
+
     def _report_violations(self, values: np.ndarray, row_names: Sequence[Any] | None) -> None:
-        if not self.book.rules:
-            return
-        box = self._box(values)
-        broken = [~rule.concerns(box) & ~rule.possible(box) for rule in self.book.rules]
-        for name, where in self._by_name(broken).items():
+        for name, where in self._by_name(self.violations(values)).items():
             notice(
                 f"Observed values break {name} in {_rows(np.flatnonzero(where), row_names)}. "
                 "They are left as they are."

@@ -5,11 +5,13 @@ from __future__ import annotations
 import graphlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from impugan.constraints import parsing
 from impugan.constraints.logic import NEVER, Condition, Empty, Within, all_of, any_of, conjuncts
 from impugan.constraints.rules import Rule, Rulebook
 from impugan.constraints.terms import Sum
+from impugan.constraints.translation import Translator
 from impugan.errors import ImpuganError
 from impugan.schema.columns import Schema
 from impugan.spec import Spec
@@ -27,17 +29,17 @@ def read_rules(schema: Schema, spec: Spec) -> Rulebook:
         book.optional.update(tested)
         for column in tested:
             book.better_after.setdefault(column, set()).update(source.columns - tested)
-    translator = parsing.Translator(schema, book.optional)
+    translator = partial(Translator, schema, book.optional)
     for column in _in_order(book.needs, schema):
         if column in applies:
             with applies[column].blamed():
-                book.rules += _applies(column, applies[column], translator)
+                book.rules += _applies(column, applies[column], translator())
         if column in formulas:
             with formulas[column].blamed():
-                book.rules.append(_formula(column, formulas[column], translator, book))
+                book.rules.append(_formula(column, formulas[column], translator(), book))
     for source in rules:
         with source.blamed():
-            condition = translator.test(source.tree).not_false
+            condition = translator().test(source.tree).not_false
             book.rules += [source.rule(part) for part in conjuncts(condition)]
     return book
 
@@ -91,7 +93,7 @@ def _in_order(needs: dict[int, set[int]], schema: Schema) -> list[int]:
         ) from None
 
 
-def _applies(column: int, source: _Source, translator: parsing.Translator) -> list[Rule]:
+def _applies(column: int, source: _Source, translator: Translator) -> list[Rule]:
     test, present = translator.test(source.tree), translator.column(column).present
     only_then = [any_of([Empty(column), part]) for part in conjuncts(test.true)]
     return [
@@ -99,7 +101,7 @@ def _applies(column: int, source: _Source, translator: parsing.Translator) -> li
     ]
 
 
-def _formula(position: int, source: _Source, translator: parsing.Translator, book: Rulebook) -> Rule:
+def _formula(position: int, source: _Source, translator: Translator, book: Rulebook) -> Rule:
     columns = translator.schema.modelled
     column = columns[position]
     like = column if column.levels is not None or column.kind == "datetime" else None
@@ -117,4 +119,4 @@ def _formula(position: int, source: _Source, translator: parsing.Translator, boo
         book.better_after.setdefault(key, set()).update(source.columns - fine)
     condition = any_of([skipped, all_of([cell.absent, result.absent]), agrees])
     rounded = column.levels is None and parsing.magnifies_rounding(source.tree)
-    return Rule(source.name, condition, inputs=frozenset(source.columns), rounded=rounded)
+    return Rule(source.name, condition, inputs=condition.columns - {position}, rounded=rounded)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from impugan.constraints.box import Box
-from impugan.constraints.rules import reordered
+from impugan.constraints.rules import Rulebook, reordered
 from impugan.constraints.solver import Group, closest, propagate
 from impugan.encoding.cells import Allowed
 
@@ -23,23 +23,38 @@ _WHOLE_ROW_REDRAWS = 4  # after these, a row keeps the fills that no broken rule
 class RowLimits:
     """`Limits` from bounds, rules, relations found in the data, and the sets `given` for single cells.
 
-    `stuck` marks the rows that can't be satisfied. The gaps to blame stay empty; their others are filled.
+    In a row that can't be satisfied, the gaps to blame stay empty and the others are filled.
     """
 
     def __init__(self, constraints: Constraints, values: np.ndarray, given: Mapping[int, Allowed]) -> None:
-        self._constraints, self._book, self._given = constraints, constraints.book, given
-        self._groups = [group for group in constraints.groups if group.rules]
+        self._constraints, self._given = constraints, given
         self._values = values.copy() if self._groups else values
         self._narrowed = {key: cells.narrowed & np.isnan(values[:, key]) for key, cells in given.items()}
         self._abandoned: dict[int, np.ndarray] = {}
         self._inexact = np.zeros(len(values), bool)
-        self.stuck = np.zeros(len(values), bool)
         for column, narrowed in self._narrowed.items():
             cells = self.declared(column, np.flatnonzero(narrowed))
             no_level = False if cells.levels is None else ~cells.levels.any(axis=1)
             self._abandon(column, np.flatnonzero(narrowed)[(cells.low > cells.high) | no_level])
         for group in self._groups:
             self._find_dead_ends(group)
+
+    @property
+    def _book(self) -> Rulebook:
+        return self._constraints.book
+
+    @property
+    def _groups(self) -> list[Group]:
+        return [group for group in self._constraints.groups if group.rules]
+
+    @property
+    def stuck(self) -> np.ndarray:
+        """The rows that can't be satisfied, whether for their gaps or for the cells they already have."""
+        low, high = np.reshape([(column.low, column.high) for column in self._constraints.columns], (-1, 2)).T
+        outside = ((self._values < low) | (self._values > high)).any(axis=1)
+        return np.any(
+            [outside, *self._abandoned.values(), *self._constraints.violations(self._values)], axis=0
+        )
 
     def order(self, preferred: list[int]) -> list[int]:
         for after in (self._constraints.better_after, self._book.needs):
@@ -73,7 +88,7 @@ class RowLimits:
         rows = np.flatnonzero(np.isnan(self._values[:, self._constraints.ruled]).any(axis=1))
         for attempt in range(1, _REDRAWS + 2):
             self._recompute(filled, rows)
-            broken = [rows[self._broken(group, rows, filled)] for group in self._groups]
+            broken = [rows[self._broken(group, rows, filled, attempt)] for group in self._groups]
             rows = np.unique(np.concatenate(broken))
             if not len(rows):
                 return filled
@@ -122,7 +137,7 @@ class RowLimits:
         """Leave these gaps empty, along with those that depend on them."""
         if not len(rows):
             return
-        self._abandoned.setdefault(column, np.zeros(len(self.stuck), bool))[rows] = self.stuck[rows] = True
+        self._abandoned.setdefault(column, np.zeros(len(self._values), bool))[rows] = True
         for other, needed in self._book.needs.items():
             if column in needed:
                 self._abandon(other, rows[np.isnan(self._values[rows, other])])
@@ -139,11 +154,19 @@ class RowLimits:
                     self._abandon(column, rows[(failed == number) & np.isnan(self._values[rows, column])])
             rows = rows[failed >= 0]
 
-    def _broken(self, group: Group, rows: np.ndarray, filled: np.ndarray) -> np.ndarray:
-        """A formula must hold exactly in each row where it can."""
+    def _broken(self, group: Group, rows: np.ndarray, filled: np.ndarray, attempt: int) -> np.ndarray:
+        """A formula must hold exactly where it can. At first, so must the usual decimals of its inputs."""
         box, values = self._box(group, rows, self._values), _cut(filled, rows, group)
         broken = group.broken(box, values, exact=True)
-        return broken & (~self._inexact[rows] | group.broken(box, values)) if self._inexact.any() else broken
+        if self._inexact.any():
+            broken &= ~self._inexact[rows] | group.broken(box, values)
+        for rule in group.rules if attempt <= _WHOLE_ROW_REDRAWS else ():
+            has_choice = sum(box.gaps[column] for column in rule.inputs) > 1
+            for column in rule.inputs:
+                if step := box.columns[column].step:
+                    steps = values[column] / step
+                    broken |= has_choice & box.gaps[column] & (np.abs(steps - np.round(steps)) > 1e-3)
+        return broken
 
     def _recompute(self, filled: np.ndarray, rows: np.ndarray) -> None:
         """A narrowed formula cell was drawn before its inputs. Now that they are known, work it out."""

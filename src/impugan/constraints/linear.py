@@ -123,7 +123,7 @@ class _Search:
         """The columns that weigh most in predicting the target, while enough rows have them all."""
         weights = np.abs(self.precision[target])
         weights[target] = 0
-        parts, complete = [], self.observed[target]
+        parts, complete = list[int](), self.observed[target]
         for part in np.argsort(-weights, kind="stable")[:_MOST_PARTS]:
             remaining = complete & self.observed[part]
             if weights[part] > 0.15 * weights.max() and remaining.sum() > len(parts) + _SPARE_ROWS + 1:
@@ -135,7 +135,7 @@ class _Search:
         keys = [*parts, target]
         rows = np.flatnonzero(self.observed[keys].all(axis=0))
         rows = rows[:: 1 + len(rows) // _SEARCH_ROWS]
-        return _fit(self.cells[np.ix_(keys, rows)], self.steps[keys]) if parts else None, rows
+        return _fit(self.cells[np.ix_(np.array(keys), rows)], self.steps[keys]) if parts else None, rows
 
     def _best_addition(self, target: int, parts: list[int], rows: np.ndarray, residuals: np.ndarray) -> int:
         shared = self.correlations[parts]
@@ -168,4 +168,6 @@ def _relation(values: np.ndarray, keys: list[int], steps: np.ndarray) -> Relatio
             break
     coarsest_first = np.argsort(-np.abs(weights) * steps, kind="stable")
     columns = np.array(keys)[coarsest_first].tolist()
-    return Relation(columns, weights[coarsest_first].tolist(), float(totals.min()), float(totals.max()))
+    unseen = np.ptp(totals) / np.sqrt(len(totals))  # new rows may round a little worse than any seen
+    low, high = float(totals.min() - unseen), float(totals.max() + unseen)
+    return Relation(columns, weights[coarsest_first].tolist(), low, high)

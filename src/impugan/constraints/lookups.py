@@ -65,8 +65,8 @@ class Lookups:
             else:
                 allowed = _unless_empty(allowed, np.nan, np.nan, value[:, None] == np.arange(len(levels)))
         for lookup in self.out_of.get(column, ()):
-            if column in self.into and lookup.is_reversible and _among(lookup.target, self.into[column]):
-                continue
+            if any(back.source == lookup.target for back in self.into.get(column, ())):
+                continue  # one to one, so already looked up
             result = self._implied(lookup.target, rows, values, besides=column)
             allowed = _unless_empty(allowed, *_sources(lookup, result, levels))
         return allowed
@@ -78,10 +78,6 @@ class Lookups:
             if lookup.source != besides:
                 known = np.where(np.isnan(known), lookup(values[rows, lookup.source]), known)
         return known
-
-
-def _among(source: int, lookups: Sequence[Lookup]) -> bool:
-    return any(lookup.source == source for lookup in lookups)
 
 
 def _sources(lookup: Lookup, result: np.ndarray, levels: Sequence[str] | None) -> tuple[Any, Any, Any]:

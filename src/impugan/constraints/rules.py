@@ -34,7 +34,7 @@ class Rule:
 
     def possible(self, box: Box, exact: bool = False) -> np.ndarray:
         if self.inputs:
-            box = box.blurred(self.inputs & self.columns, self.rounded and not exact)
+            box = box.blurred(self.inputs, self.rounded and not exact)
         with np.errstate(all="ignore"):
             return self.condition.possible(box)
 

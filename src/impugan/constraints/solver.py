@@ -156,7 +156,8 @@ def groups_of(rules: Sequence[Rule], relations: Sequence[Rule], signs: Demands) 
     for rule in (*rules, *relations):
         touching = [columns for columns in sets if columns & rule.columns]
         sets = [columns for columns in sets if columns not in touching] + [rule.columns.union(*touching)]
-    return [
-        Group(*([rule for rule in kind if rule.columns <= columns] for kind in (rules, relations)), signs)
-        for columns in sets
-    ]
+    return [Group(_inside(rules, columns), _inside(relations, columns), signs) for columns in sets]
+
+
+def _inside(rules: Sequence[Rule], columns: frozenset[int]) -> list[Rule]:
+    return [rule for rule in rules if rule.columns <= columns]

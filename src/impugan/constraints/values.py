@@ -21,7 +21,7 @@ from impugan.constraints.logic import (
     all_of,
     any_of,
 )
-from impugan.constraints.terms import Coded, Constant, Quotient, Sum, Term
+from impugan.constraints.terms import Coded, Constant, Product, Quotient, Sum, Term
 from impugan.errors import ImpuganError
 
 # Times and durations are in seconds. Where a duration meets a plain number, the number counts days.
@@ -148,6 +148,18 @@ def total(values: Sequence[Value], signs: Sequence[int]) -> Value:
     unit: Unit = "duration" if times or any(value.unit == "duration" for value in values) else "number"
     term = Sum([value.to(unit).term for value in values], signs)
     return Value(term, "time" if sum(times) > 0 else unit, absent_with(values))
+
+
+def multiplied(left: Value, right: Value, divide: bool) -> Value:
+    """A length of time stays one when scaled by a number."""
+    timed = [side.unit in ("time", "duration") for side in (left, right)]
+    if timed[1] and divide:
+        left, right = (side.to("duration") for side in (left, right))
+    else:
+        left, right = (side if is_time else side.to("number") for side, is_time in zip((left, right), timed))
+    is_duration = timed[0] != timed[1] and not (divide and timed[1])
+    term = (Quotient if divide else Product)(left.term, right.term)
+    return Value(term, "duration" if is_duration else "number", absent_with([left, right]))
 
 
 def case(tests: Sequence[Test], values: Sequence[Value]) -> Value:

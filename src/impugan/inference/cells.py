@@ -42,11 +42,12 @@ def uncertainty(
 ) -> Any:
     """A tidy table of what each gap of `X` may hold, from many completions.
 
-    `row` is the gap's position, from 0, followed by any `key`, and `column` its column. A number has one line: its mean as
-    `estimate`, an interval from `low` to `high`, and the `probability` of that interval, which is as near to
-    `level` as tied values allow. Dates and times use `estimate_time`, `low_time` and `high_time`. A column
-    of levels has a line for each `label` drawn, likeliest first. Where a cell may not apply, its
-    probabilities are those of applying too. `draws` is 99 by default, and more for levels above 0.9.
+    `row` is the gap's position, from 0, followed by any `key`, and `column` its column. A number has one
+    line: its mean as `estimate`, an interval from `low` to `high`, and the `probability` of that interval,
+    which is as near to `level` as tied values allow. Dates and times use `estimate_time`, `low_time` and
+    `high_time`. A column of levels has a line for each `label` drawn, likeliest first. Where a cell may not
+    apply, its probabilities are those of applying too. `draws` is 99 by default, and more for levels above
+    0.9.
     """
     from impugan.imputer.fitted import complete  # pooling alone shouldn't load PyTorch
 

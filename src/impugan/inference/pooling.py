@@ -64,7 +64,7 @@ def pool(
     if undefined := pooled.table.index[pooled.table["std_error"].isna()].tolist():
         notice(
             f"Not pooled, because some fits lack an estimate or a variance: {listing(undefined)}. If a level "
-            "is absent from a completion, merge it with another, and check that all fits share a reference level."
+            "is absent from a completion, merge it with another. Check that the fits share a reference level."
         )
     if pooled.advice:
         notice(pooled.advice)
@@ -161,8 +161,9 @@ class Pooled:
         enough = math.ceil(1 + (missing.max(initial=0) / _STEADY) ** 2 / 2)
         if enough <= self.m:
             return None
+        term = self.table.index.tolist()[missing.argmax()]
         return (
-            f"About {missing.max():.0%} of the information on {self.table.index.tolist()[missing.argmax()]!r} "
+            f"About {missing.max():.0%} of the information on {term!r} "
             f"is missing, so with m={self.m} its standard error varies by more than {_STEADY:.0%} from seed "
             f"to seed. Use m={10 * math.ceil(enough / 10)} or more for a steady one."
         )
@@ -209,7 +210,7 @@ class Pooled:
         return places
 
     def _joint_df(self, increase: np.float64, count: int) -> float:
-        """Reiter's degrees of freedom, Li, Raghunathan and Rubin's for large samples, or else Barnard and Rubin's."""
+        """Li, Raghunathan and Rubin's for large samples; Reiter's for small; else Barnard and Rubin's."""
         draws = count * (self.m - 1)
         if not math.isfinite(self._df):
             if draws > 4:

@@ -7,11 +7,11 @@ import numbers
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from html import escape
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import polars as pl
 
 from impugan import frames
 from impugan.encoding.matrix import encode
@@ -59,8 +59,10 @@ class _Mover:
         self.rows = np.ones(height, bool) if rows is None else np.asarray(rows)
         if self.rows.dtype != bool or self.rows.shape != (height,):
             raise ImpuganError(f"`rows` must be true or false for each of the {height:,} rows.")
-        names = filling.frame.columns
-        self.values = [encode(self.schema, _named(frames.to_polars(table), names)) for table in draws]
+        self.frames = [frames.to_polars(table) for table in draws]
+        if frames.library(draws.original) == "numpy":
+            self.frames = [frame.rename(dict(zip(frame.columns, self.schema.names))) for frame in self.frames]
+        self.values = [encode(self.schema, frame) for frame in self.frames]
 
     def position(self, name: Any) -> int:
         position = self.schema.position(str(name))
@@ -101,17 +103,21 @@ class _Mover:
             wishes.append((rows, position, wish))
         values = limits.nearest(values, np.flatnonzero(self.rows), first=tuple(changes))
         short = [~np.isclose(values[rows, position], wish, 1e-12, 0) for rows, position, wish in wishes]
-        return filling.patched(values), np.concatenate(short).mean() if any(map(len, short)) else 0.0
+        return self._patched(number, values), np.concatenate(short).mean() if any(map(len, short)) else 0.0
+
+    def _patched(self, number: int, values: np.ndarray) -> Any:
+        frame, fills = self.frames[number], {}
+        for position, rows in self.filling.gaps.items():
+            column, before = self.schema.modelled[position], self.values[number][rows, position]
+            rows = rows[~np.isclose(values[rows, position], before, 0, 0, equal_nan=True)]
+            if len(rows):
+                fills[column.name] = rows, column.decode(values[rows, position], frame[column.name].dtype)
+        return frames.patch(self.draws[number], frame, fills)
 
     def _step(self, position: int) -> float:
         """The spacing of the values that the column's type can hold."""
         column = self.schema.modelled[position]
-        dtype = self.filling.fitted.template.dtype(self.filling.frame[column.name])
-        return 0.0 if dtype.is_float() else column.step
-
-
-def _named(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    return frame.rename(dict(zip(frame.columns, names)))
+        return 0.0 if self.frames[0][column.name].dtype.is_float() else column.step
 
 
 def _amounts(column: Column, shift: Any, scale: Any) -> tuple[float, float]:
@@ -189,7 +195,7 @@ def tipping_point(
     start = table.loc[origin, "conclusion"]
     points = []
     for outwards in (grid[grid.index(origin) :], grid[grid.index(origin) :: -1]):
-        changed = (pair for pair in zip(outwards, outwards[1:]) if table.loc[pair[1], "conclusion"] != start)
+        changed = (pair for pair in pairwise(outwards) if table.loc[pair[1], "conclusion"] != start)
         if bracket := next(changed, None):
             points.append(_narrowed(lambda amount: result(amount)["conclusion"] != start, *bracket))
     point = min(points, key=lambda amount: abs(amount - origin), default=None)
