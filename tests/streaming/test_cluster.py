@@ -26,12 +26,13 @@ def cluster():
 
 
 def test_the_command_gives_the_one_machine_output(cluster, readings_file):
-    arguments = ["impute", str(readings_file), "-o", "-", "-m", "2", "--effort", "fast"]
+    arguments = ["impute", str(readings_file), "-o", "-", "-m", "2", "--effort", "fast", "--set", "teams=2"]
     here = CliRunner().invoke(app, arguments)
     with distributed.Client(cluster) as client, distributed.get_task_stream(client) as stream:
         there = CliRunner().invoke(app, [*arguments, "--scheduler", cluster.scheduler_address])
     assert (there.exit_code, there.stdout) == (0, here.stdout), there.stderr
-    assert any("fill_batch" in str(task["key"]) for task in stream.data)
+    names = [str(task["key"]) for task in stream.data]
+    assert (sum("_train" in name for name in names), sum("fill_batch" in name for name in names)) == (2, 1)
 
 
 def test_a_dask_frame_is_filled_on_the_workers(cluster, imputer, readings):
