@@ -83,6 +83,13 @@ def test_neither_few_draws_nor_ties_bend_the_coverage(count, step):
     assert probability.mean() == pytest.approx(coverage, abs=0.025)
 
 
+def test_a_spike_at_one_end_leaves_the_whole_tail_to_the_other():
+    values = np.random.default_rng(0).normal(size=(3000, 100)).clip(0)
+    low, high, _ = cells.intervals(values[:, 1:], 0.9)
+    assert (low == 0).all()
+    assert (values[:, 0] <= high).mean() == pytest.approx(0.9, abs=0.015)
+
+
 def test_the_table_is_the_same_in_chunks_and_in_polars(imputer, table, monkeypatch):
     whole = uncertainty(imputer, table[:12], 0.5, draws=3)
     monkeypatch.setattr(cells, "_VALUES_AT_ONCE", 20)

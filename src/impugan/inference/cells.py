@@ -126,20 +126,27 @@ def _ends(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def intervals(values: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each row of draws, a central interval and the chance that one more draw falls in it.
+    """For each row of draws, an interval and the chance that one more draw falls in it.
 
     The k-th lowest and k-th highest of n draws enclose one more with chance (n + 1 - 2k) / (n + 1), which is
-    less than their share of the draws. Ties at an end add to that, so an end moves in by one distinct
-    value if that brings the chance nearer to `level`.
+    less than their share of the draws. Ties at an end add to that. If it brings the chance nearer to `level`,
+    that end moves in by one distinct value, or the other end gives up as many draws.
     """
     ordered, count = np.sort(values, axis=1), (~np.isnan(values)).sum(axis=1)
     cells = np.arange(len(values))
-    outside = np.clip(np.round((count + 1) * (1 - level)).astype(int), 2, count + 1)
-    low, high = ordered[cells, outside // 2 - 1], ordered[cells, count - (outside + 1) // 2]
-    starts = [(ordered < low[:, None]).sum(axis=1), (ordered <= low[:, None]).sum(axis=1)]
-    stops = [(ordered <= high[:, None]).sum(axis=1), (ordered < high[:, None]).sum(axis=1)]
-    start, stop = np.repeat(starts, 2, axis=0), np.tile(stops, (2, 1))
-    lone_ends = sum((after - before == 1).astype(int) for before, after in (starts, stops[::-1]))
-    chance = (stop - start + 1 - lone_ends) / (count + 1)
-    best = np.where(stop > start, np.abs(chance - level), np.inf).argmin(axis=0), cells
-    return ordered[cells, start[best]], ordered[cells, stop[best] - 1], chance[best]
+
+    def at(places: np.ndarray) -> np.ndarray:
+        return ordered[cells, places.clip(0, count - 1)]
+
+    def ties(ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (ordered < ends[..., None]).sum(axis=-1), (ordered <= ends[..., None]).sum(axis=-1)
+
+    outside = np.round((count + 1) * (1 - level)).astype(int).clip(2, count + 1)
+    first, last = outside // 2 - 1, count - (outside + 1) // 2
+    (start, above_low), (below_high, stop) = ties(at(first)), ties(at(last))
+    lows = at(np.array([first, first, above_low, above_low, first, stop - 1 - (last - first)]))
+    highs = at(np.array([last, below_high - 1, last, below_high - 1, start + (last - first), last]))
+    (start, above_low), (below_high, stop) = ties(lows), ties(highs)
+    chance = (stop - start + 1 - (above_low - start == 1) - (stop - below_high == 1)) / (count + 1)
+    best = np.where(lows <= highs, np.abs(chance - level), np.inf).argmin(axis=0), cells
+    return lows[best], highs[best], chance[best]
