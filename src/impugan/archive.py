@@ -31,7 +31,9 @@ def write(path: str | os.PathLike[str], kind: str, config: Mapping[str, Any], ar
 
 def read(path: str | os.PathLike[str], kind: str) -> tuple[dict[str, Any], Arrays]:
     if not Path(path).is_file():
-        raise ImpuganError(f"There is no model file at {path}. Check the path, or make one with `impugan fit`.")
+        raise ImpuganError(
+            f"There is no model file at {path}. Check the path, or make one with `impugan fit`."
+        )
     damaged = ImpuganError(f"{path} is damaged or isn't an impugan model. Copy it again, or fit a new one.")
     try:
         with safetensors.safe_open(os.fspath(path), "numpy") as file:
@@ -42,7 +44,9 @@ def read(path: str | os.PathLike[str], kind: str) -> tuple[dict[str, Any], Array
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise damaged from error
     if is_newer:
-        raise ImpuganError(f"{path} was saved by a later impugan (format {header['format']}). Upgrade impugan.")
+        raise ImpuganError(
+            f"{path} was saved by a later impugan (format {header['format']}). Upgrade impugan."
+        )
     if not is_whole:
         raise damaged
     if header.get("kind") != kind:

@@ -55,7 +55,9 @@ def _from_pandas(column: pd.Series) -> pl.Series:
     if isinstance(dtype, pd.CategoricalDtype):
         names = pl.Series(_category_labels(dtype), dtype=pl.String)
         codes = pl.Series(column.array.codes).cast(pl.UInt32, strict=False)
-        return names.cast(pl.Enum(names.unique(maintain_order=True)) if dtype.ordered else pl.Categorical)[codes]
+        return names.cast(pl.Enum(names.unique(maintain_order=True)) if dtype.ordered else pl.Categorical)[
+            codes
+        ]
     if isinstance(dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     elif isinstance(dtype, pd.SparseDtype):

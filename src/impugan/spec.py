@@ -77,12 +77,16 @@ class Spec:
         columns = entries.get("columns", {})
         if not isinstance(columns, Mapping):
             raise ImpuganError(f"'columns' in {where} must map column names to their settings.")
-        entries["columns"] = {str(name): ColumnSpec.from_mapping(name, item) for name, item in columns.items()}
+        entries["columns"] = {
+            str(name): ColumnSpec.from_mapping(name, item) for name, item in columns.items()
+        }
         return cls(**entries)
 
     def to_mapping(self) -> dict[str, Any]:
         """The keyword arguments of `ImpuGAN` that say the same."""
-        entries = {key: list(value) if isinstance(value, tuple) else value for key, value in vars(self).items()}
+        entries = {
+            key: list(value) if isinstance(value, tuple) else value for key, value in vars(self).items()
+        }
         entries["columns"] = {name: column.to_mapping() for name, column in self.columns.items()}
         return {key: value for key, value in entries.items() if value}
 

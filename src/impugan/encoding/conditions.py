@@ -100,7 +100,9 @@ def _value(column: Column, item: Any) -> float:
 def _range(column: Column, ends: tuple[Any, ...]) -> Allowed:
     if len(ends) != 2:
         raise ImpuganError(f"A range for {column.name!r} is (low, high). For several values, use a list.")
-    low, high = (limit if end is None else column.encode_value(end) for end, limit in zip(ends, (-np.inf, np.inf)))
+    low, high = (
+        limit if end is None else column.encode_value(end) for end, limit in zip(ends, (-np.inf, np.inf))
+    )
     if max(low, column.low) > min(high, column.high):
         raise ImpuganError(f"No value of column {column.name!r} lies between {ends[0]!r} and {ends[1]!r}.")
     if column.levels is None:

@@ -137,7 +137,9 @@ class Scale:
         low = np.where(np.isinf(low) & (self.minimum >= 0) & (high > 0), 0, low)
         reach = self.spread / 2
         distance = -reach * np.log1p(uniforms * np.expm1(-(high - low) / reach))
-        return np.where(np.isinf(low) & np.isinf(high), self.mean, np.where(upward, low + distance, high - distance))
+        return np.where(
+            np.isinf(low) & np.isinf(high), self.mean, np.where(upward, low + distance, high - distance)
+        )
 
     def _round(self, values: np.ndarray, direction: np.ufunc) -> np.ndarray:
         if not self.step:
@@ -164,6 +166,8 @@ def _atoms(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
     rows = counts.sum()
     if len(distinct) <= 2 or len(distinct) <= min(64, rows / 100):
         return distinct
-    typical = np.median(np.lib.stride_tricks.sliding_window_view(np.pad(counts, 3, mode="reflect"), 7), axis=1)
+    typical = np.median(
+        np.lib.stride_tricks.sliding_window_view(np.pad(counts, 3, mode="reflect"), 7), axis=1
+    )
     spikes = np.flatnonzero((counts >= max(30, rows / 200)) & (counts >= 3 * typical))
     return distinct[np.sort(spikes[np.argsort(-counts[spikes], kind="stable")[:24]])]

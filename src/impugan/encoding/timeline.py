@@ -41,7 +41,9 @@ class Timeline:
         if not names:
             return None
         if absent := [name for name in names if name not in frame.columns]:
-            raise ImpuganError(f"The table lacks {listing(absent)}, which the model needs as its time or group.")
+            raise ImpuganError(
+                f"The table lacks {listing(absent)}, which the model needs as its time or group."
+            )
         times, clock = _times([schema[name] for name in spec.time], frame) if spec.time else (None, None)
         groups = np.zeros(frame.height, dtype=np.int64)
         alone = np.zeros(frame.height, dtype=bool) if times is None else np.isnan(times)
@@ -73,7 +75,9 @@ class Timeline:
         """For each place, the nearest known places before and after it, or those just outside its group."""
         places, (first, last) = np.arange(len(known)), self.ends
         before = np.maximum.accumulate(np.concatenate([[-1], np.where(known, places, -1)]))[:-1]
-        after = np.minimum.accumulate(np.append(np.where(known, places, len(known)), len(known))[::-1])[::-1][1:]
+        after = np.minimum.accumulate(np.append(np.where(known, places, len(known)), len(known))[::-1])[::-1][
+            1:
+        ]
         return np.maximum(before, first - 1), np.minimum(after, last + 1)
 
     def usual_step(self) -> float:
@@ -86,7 +90,9 @@ class Timeline:
         if self.times is None:
             return list(margins)
         return [
-            margin.opened() if isinstance(margin, Scale) and place not in self.axes and self._trends(cells) else margin
+            margin.opened()
+            if isinstance(margin, Scale) and place not in self.axes and self._trends(cells)
+            else margin
             for place, (margin, cells) in enumerate(zip(margins, values.T))
         ]
 
@@ -147,7 +153,11 @@ def suggest_time(schema: Schema, spec: Spec, values: np.ndarray) -> Iterator[str
     values = values[:20_000]
     lower = {column.name.lower(): column.name for column in schema.modelled}
     names = [column.name for column in schema.modelled if column.kind == "datetime"]
-    if len(names) != 2 or schema[names[0]].step < 86_400 or np.nanmax(values[:, schema.position(names[1])]) > 86_400:
+    if (
+        len(names) != 2
+        or schema[names[0]].step < 86_400
+        or np.nanmax(values[:, schema.position(names[1])]) > 86_400
+    ):
         names = [name for name in names if _mostly_rises(values[:, schema.position(name)])][:1]
     if not names and all(part in lower for part in _CALENDAR_PARTS[:3]):
         names = [lower[part] for part in _CALENDAR_PARTS[:4] if part in lower]

@@ -119,7 +119,9 @@ class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         training = Training(
             seed, choose_device(self.device), self.effort, self.settings or {}, progress=progress or _ignore
         )
-        fitted = Fitted.learn(_as_table(X, least_rows=1), spec, self.method, training, within or {}, also_seen)
+        fitted = Fitted.learn(
+            _as_table(X, least_rows=1), spec, self.method, training, within or {}, also_seen
+        )
         return self._adopt(fitted, seed, self._arguments())
 
     def transform(self, X: Any) -> Any:
@@ -249,7 +251,9 @@ class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             return X
         have = [str(label) for label in frames.labels(X)]
         if differing := sorted(set(have) ^ set(names)):
-            raise ImpuganError(f"With set_output, the columns must be those of fitting; {listing(differing)} differ.")
+            raise ImpuganError(
+                f"With set_output, the columns must be those of fitting; {listing(differing)} differ."
+            )
         return X.iloc[:, [have.index(name) for name in names]] if library == "pandas" else X.select(names)
 
     def __sklearn_tags__(self) -> Tags:
@@ -261,12 +265,16 @@ class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
 def _as_table(X: Any, least_rows: int) -> Any:
     if isinstance(X, pl.LazyFrame):
-        raise ImpuganError("Collect the lazy frame first, or fill its file with `impugan impute`, which streams.")
+        raise ImpuganError(
+            "Collect the lazy frame first, or fill its file with `impugan impute`, which streams."
+        )
     if frames.library(X) != "numpy":
         return X
     if isinstance(X, np.ma.MaskedArray):
         X = X.astype(float if X.dtype.kind in "iu" else X.dtype).filled(np.nan)
-    elif isinstance(X, list) and any(isinstance(cell, str) for row in X[:100] if isinstance(row, list) for cell in row):
+    elif isinstance(X, list) and any(
+        isinstance(cell, str) for row in X[:100] if isinstance(row, list) for cell in row
+    ):
         X = np.array(X, dtype=object)
     return check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=least_rows)
 

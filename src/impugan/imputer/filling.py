@@ -70,7 +70,9 @@ class Filling:
             if empty.any():
                 is_optional = position in self.fitted.constraints.optional
                 self.unfilled[column.name] = (
-                    "it doesn't apply to some rows" if is_optional else "no value meets the rules in some rows"
+                    "it doesn't apply to some rows"
+                    if is_optional
+                    else "no value meets the rules in some rows"
                 )
             if not empty.all():
                 dtype = self.fitted.template.dtype(self.frame[column.name])
@@ -93,7 +95,9 @@ class Filling:
         names = set(frame.columns)
         needed = [column.name for column in schema.modelled] + list(self.fitted.spec.key)
         if absent := [name for name in dict.fromkeys(needed) if name not in names]:
-            notice(f"The table lacks {listing(absent)}, which the model was fitted on. They count as unknown.")
+            notice(
+                f"The table lacks {listing(absent)}, which the model was fitted on. They count as unknown."
+            )
         if extra := [name for name in frame.columns if name not in schema.names]:
             notice(f"The model wasn't fitted on {listing(extra)}. They are carried through as they are.")
         for name, reason in self._carried_with_gaps().items():

@@ -51,7 +51,9 @@ class Fitted:
     ) -> Fitted:
         frame = frames.to_polars(table)
         extra = None if also_seen is None else frames.to_polars(also_seen)
-        schema = infer_schema(frame if extra is None else pl.concat([frame, extra], how="diagonal_relaxed"), spec)
+        schema = infer_schema(
+            frame if extra is None else pl.concat([frame, extra], how="diagonal_relaxed"), spec
+        )
         if spec.weights and frame.height:
             training = replace(training, weights=row_weights(frame[spec.weights]))
         if spec.source and schema[spec.source].reason is None:
@@ -70,7 +72,11 @@ class Fitted:
         return cls(spec, schema, Template.of(table, frame, schema), margins, constraints, generator)
 
     def rows(
-        self, values: np.ndarray, given: dict[int, Allowed], seeds: np.ndarray, timeline: Timeline | None = None
+        self,
+        values: np.ndarray,
+        given: dict[int, Allowed],
+        seeds: np.ndarray,
+        timeline: Timeline | None = None,
     ) -> Rows:
         return Rows(values, self.constraints.limits(values, given), seeds, timeline)
 
@@ -82,7 +88,9 @@ class Fitted:
         for position, margin in enumerate(self.margins):
             parts = {item.name: getattr(margin, item.name) for item in fields(margin)}
             margins.append({name: part for name, part in parts.items() if not isinstance(part, np.ndarray)})
-            arrays |= archive.nest(f"margin{position}", {name: parts[name] for name in parts.keys() - margins[-1]})
+            arrays |= archive.nest(
+                f"margin{position}", {name: parts[name] for name in parts.keys() - margins[-1]}
+            )
         config = {
             "columns": [column.state() for column in self.schema.columns],
             "template": template,
@@ -98,7 +106,9 @@ class Fitted:
     ) -> Fitted:
         schema = Schema(tuple(Column.restore(column) for column in config["columns"]))
         margins: list[Margin] = [
-            (Scale if column.levels is None else Levels)(**parts, **archive.unnest(f"margin{position}", arrays))
+            (Scale if column.levels is None else Levels)(
+                **parts, **archive.unnest(f"margin{position}", arrays)
+            )
             for position, (column, parts) in enumerate(zip(schema.modelled, config["margins"]))
         ]
         weights = archive.unnest("generator", arrays)

@@ -26,10 +26,14 @@ def sample(fitted: Fitted, count: int, where: Mapping[Any, Any], seed: int, cond
         raise unknown("conditioning", conditioning, ("hard", "soft"))
     if conditioning == "soft":
         if not isinstance(generator, PaperGenerator):
-            raise ImpuganError('Soft conditioning belongs to method="paper". The default meets every condition.')
+            raise ImpuganError(
+                'Soft conditioning belongs to method="paper". The default meets every condition.'
+            )
         generator = generator.with_conditioning("soft")
     if not schema.modelled:
-        raise ImpuganError("The model has no modelled column to sample. Fit it on a table with observed values.")
+        raise ImpuganError(
+            "The model has no modelled column to sample. Fit it on a table with observed values."
+        )
     request = Request(schema, count, where)
     seeds = noise.row_seeds(seed, np.arange(count), request.values)
     for position, members in request.choices.items():
@@ -43,7 +47,9 @@ def sample(fitted: Fitted, count: int, where: Mapping[Any, Any], seed: int, cond
         if rows.limits.stuck.any() or np.isnan(values[part][:, list(given)]).any():  # type: ignore[attr-defined]
             raise ImpuganError(f"No row can meet both the rules and the conditions on {listing(where)}.")
     if carried := [column.name for column in schema.columns if column.reason]:
-        notice(f"The sample leaves out {listing(carried)}, which the model carries through but doesn't learn.")
+        notice(
+            f"The sample leaves out {listing(carried)}, which the model carries through but doesn't learn."
+        )
     frame = pl.DataFrame(
         column.decode(values[:, position], fitted.template.empty[column.name].dtype)
         for position, column in enumerate(schema.modelled)

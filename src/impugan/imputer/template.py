@@ -57,7 +57,9 @@ class Template:
         try:
             if series.dtype == self.empty[series.name].dtype:
                 dtype = pd.api.types.pandas_dtype(native)
-                return pd.Series(frames.as_pandas(series, dtype), dtype=object if native == "object" else None)
+                return pd.Series(
+                    frames.as_pandas(series, dtype), dtype=object if native == "object" else None
+                )
         except (TypeError, NotImplementedError):
             pass  # pandas can't build every type from its name
         return series.to_pandas()
@@ -69,7 +71,9 @@ class Template:
     @classmethod
     def restore(cls, config: dict[str, Any], types: np.ndarray) -> Template:
         labels = [tuple(label) if isinstance(label, list) else label for label in config["labels"]]
-        return cls(config["library"], labels, pl.read_ipc_stream(io.BytesIO(types.tobytes())), config["native"])
+        return cls(
+            config["library"], labels, pl.read_ipc_stream(io.BytesIO(types.tobytes())), config["native"]
+        )
 
 
 def _describe(dtype: Any) -> Any:

@@ -122,7 +122,9 @@ def _why_not_levels(observed: pl.Series, spec: Spec) -> str | None:
 def _labels(observed: pl.Series, kind: str, declared: ColumnSpec, missing: tuple[str, ...]) -> Labels:
     name = observed.name
     if declared.min is not None or declared.max is not None:
-        raise ImpuganError(f"Column {name!r} holds levels, so it takes no `min` or `max`. Declare its `kind`.")
+        raise ImpuganError(
+            f"Column {name!r} holds levels, so it takes no `min` or `max`. Declare its `kind`."
+        )
     counts = dict(as_text(observed).alias("label").value_counts().sort("label").iter_rows())
     if len(counts) > MOST_DECLARED_LEVELS:
         raise ImpuganError(
@@ -130,7 +132,9 @@ def _labels(observed: pl.Series, kind: str, declared: ColumnSpec, missing: tuple
             'Merge rare levels, or declare it with kind = "text" to carry it through.'
         )
     if declared.levels:
-        column = Labels(name, kind, missing=missing, levels=tuple(dict.fromkeys(map(text_of, declared.levels))))
+        column = Labels(
+            name, kind, missing=missing, levels=tuple(dict.fromkeys(map(text_of, declared.levels)))
+        )
         if strays := [label for label in counts if column.position(label) is None]:
             raise ImpuganError(
                 f"Column {name!r} holds {listing(strays)}, which its `levels` lack. "

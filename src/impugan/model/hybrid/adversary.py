@@ -40,7 +40,10 @@ class Adversary:
 
     def loss(self, network: Network, batch: Batch) -> torch.Tensor:
         """Train the critic for one step, and return what one member loses against it."""
-        column, member = self.rounds % self.columns, network.member(self.rounds // self.columns % network.members)
+        column, member = (
+            self.rounds % self.columns,
+            network.member(self.rounds // self.columns % network.members),
+        )
         self.rounds += 1
         scored = batch.scored[:, column]
         picks = torch.multinomial(scored.float() + 1e-9, _ROWS, replacement=True, generator=self.generator)
@@ -61,7 +64,9 @@ class Adversary:
         levels = (batch.targets.atoms[:, column] - slot.choices.start).clamp(min=0)
         return functional.one_hot(levels, len(slot.atoms)).float()
 
-    def _drawn(self, column: int, logits: torch.Tensor, centres: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+    def _drawn(
+        self, column: int, logits: torch.Tensor, centres: torch.Tensor, scales: torch.Tensor
+    ) -> torch.Tensor:
         """A hard draw, whose gradient is that of a Gumbel softmax."""
         noisy = logits - (-self._random(logits.shape).log()).log()
         soft = (noisy / _TEMPERATURE).softmax(dim=1)

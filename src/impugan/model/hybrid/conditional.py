@@ -33,7 +33,9 @@ class Conditional:
         rows = np.flatnonzero(choice >= len(atoms))
         if len(rows):
             cell = rows, choice[rows] - len(atoms)
-            scores = self.centres[cell] + self.scales[cell] * ndtri(below[cell] + mass[cell] * uniforms[rows, 1])
+            scores = self.centres[cell] + self.scales[cell] * ndtri(
+                below[cell] + mass[cell] * uniforms[rows, 1]
+            )
             values[rows] = self._scale.value(scores)
         return self.finish(np.where(totals[:, -1] > 0, values, np.nan), allowed, uniforms[:, 2])
 
@@ -57,7 +59,9 @@ class Conditional:
         chances, atoms = self.chances(), self.slot.atom_positions(values)
         on_atom = np.where(atoms >= 0, chances[np.arange(len(atoms)), atoms], 0) + 1e-30
         chances = chances[:, len(self.slot.atoms) :]
-        total = on_atom * self.slot.scores(values) + (chances * (self.centres * mass + self.scales * pull)).sum(axis=1)
+        total = on_atom * self.slot.scores(values) + (
+            chances * (self.centres * mass + self.scales * pull)
+        ).sum(axis=1)
         return total / (on_atom + (chances * mass).sum(axis=1))
 
     def tilted(self, tilt: np.ndarray, typical_variance: float, widening: float) -> Conditional:

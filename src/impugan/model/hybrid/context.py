@@ -44,6 +44,11 @@ class Context:
         return np.array([*range(layout.inputs, layout.inputs + len(layout.ordered)), *levels], dtype=np.int64)
 
     @cached_property
+    def plain_owners(self) -> np.ndarray:
+        """The column that each plain input belongs to."""
+        return np.append(self.layout.input_owners, self.layout.ordered).astype(int)[self.plain_inputs]
+
+    @cached_property
     def _positions(self) -> tuple[torch.Tensor, ...]:
         layout = self.layout
         curves_among_ordered = [layout.slots[column].ordered for column in layout.curves]

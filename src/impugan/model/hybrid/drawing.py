@@ -68,7 +68,9 @@ class Drawer:
                     for column, among in _by_column(columns, gaps[places]):
                         cells = sheet.block[places[among]]
                         allowed = rows.limits.allowed(column, cells, values)
-                        views = [self._conditional(look, index, column, among) for index, look in enumerate(looks)]
+                        views = [
+                            self._conditional(look, index, column, among) for index, look in enumerate(looks)
+                        ]
                         summary = np.mean([view.summary(allowed, median) for view in views], axis=0)
                         values[cells, column] = views[0].best(summary, allowed)
         return values

@@ -11,11 +11,11 @@ from impugan.model.generator import Rows
 from impugan.model.hybrid.context import Context
 from impugan.model.hybrid.heads import Targets
 from impugan.model.hybrid.neighbours import Nearby
-from impugan.model.hybrid.network import X
 
 _USUAL_HIDDEN = (0.1, 0.6)
 # Sampling starts from an empty row, so some examples hide nearly everything.
 _MOSTLY_HIDDEN_ROWS = 0.12
+_ROWS_WITH_DRAWS = 0.8
 _LONGEST_OUTAGE = 96
 
 
@@ -50,20 +50,25 @@ class Examples:
         self.all_scores = layout.scores(self.values) if self.timeline else None
         cells = np.asfortranarray(self.values[self.chosen])
         scores = layout.scores(cells)
-        self.features, self.scores = self._tensor(layout.features(cells, scores)), self._tensor(scores).float()
+        self.features, self.scores = (
+            self._tensor(layout.features(cells, scores)),
+            self._tensor(scores).float(),
+        )
         self.present = self._tensor(~np.isnan(cells))
         self.targets = Targets.of(layout, cells, self.generator.device)
 
     def batch(self, places: torch.Tensor) -> Batch:
         count, columns = len(places), self.seen.shape[1]
-        low, high = X.get("lo", 0.1), X.get("hi", 0.6)
+        low, high = _USUAL_HIDDEN
         mostly_hidden = self._random(count, 1) < _MOSTLY_HIDDEN_ROWS
-        rate = torch.where(mostly_hidden, self._random(count, 1).sqrt(), low + (high - low) * self._random(count, 1))
+        rate = torch.where(
+            mostly_hidden, self._random(count, 1).sqrt(), low + (high - low) * self._random(count, 1)
+        )
         hidden, nearby = self._random(count, columns) < rate, None
         if self.timeline:
             hidden, nearby = self._among_neighbours(places, hidden, mostly_hidden[:, 0])
         present, seen = self.present[places], self.seen[places]
-        known = present & ~hidden & (seen | (self._random(count, 1) < X.get("reveal", 0.7)))
+        known = present & ~hidden & (seen | (self._random(count, 1) < _ROWS_WITH_DRAWS))
         features = self.features.index_select(0, places).mul_(known.float().index_select(1, self.owners))
         inputs, hints = self.context.assemble(features, self.scores[places], known, nearby)
         return Batch(places, inputs, hints, present & seen & hidden, self.targets[places])
@@ -86,7 +91,9 @@ class Examples:
         assert self.timeline
         count, columns = self.values.shape
         first, last = self.timeline.ends
-        longest = 1 if self.timeline.times is None else np.clip(np.median(last - first) / 2, 1, _LONGEST_OUTAGE)
+        longest = (
+            1 if self.timeline.times is None else np.clip(np.median(last - first) / 2, 1, _LONGEST_OUTAGE)
+        )
 
         def runs(cells: int, share: float) -> np.ndarray:
             lengths = np.exp(self.rng.random(cells) ** 2.5 * np.log(longest)).round().astype(int)

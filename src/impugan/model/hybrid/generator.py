@@ -44,13 +44,19 @@ class HybridGenerator:
             return cls(None, None, [])
         task = Task.prepare(margins, rows, training)
         networks, histories = zip(*_train_teams(task, training))
-        network = Network({name: torch.cat([one.weights[name] for one in networks]) for name in networks[0].weights})
+        network = Network(
+            {name: torch.cat([one.weights[name] for one in networks]) for name in networks[0].weights}
+        )
         passes = len(np.unique(task.plan.passes))
-        count = max(4_000, _CORRECTION_BUDGET // (network.members * passes) // max(1, len(margins) // passes // 3))
+        count = max(
+            4_000, _CORRECTION_BUDGET // (network.members * passes) // max(1, len(margins) // passes // 3)
+        )
         block = subsample(~np.isnan(rows.values), count, np.random.default_rng(training.seed))
         sheet = Sheet(task.context, rows.values, block, task.context.view(rows.timeline, rows.values))
         corrections = fit_corrections(sheet, task.plan, network, task.weights)
-        return cls(task.recipe, Drawer(task.context, task.plan, network, corrections, training.seed), histories[0])
+        return cls(
+            task.recipe, Drawer(task.context, task.plan, network, corrections, training.seed), histories[0]
+        )
 
     def draw(self, rows: Rows, number: int) -> np.ndarray:
         return self.drawer.draw(rows, number) if self.drawer else rows.values.copy()
@@ -62,11 +68,16 @@ class HybridGenerator:
         if not (self.drawer and self.recipe):
             return {}, {}
         drawer, context = self.drawer, self.drawer.context
-        tensors = nest("network", drawer.network.weights) | {"mean": context.mean, "covariance": context.covariance}  # type: ignore[arg-type]
+        tensors = nest("network", drawer.network.weights) | {
+            "mean": context.mean,
+            "covariance": context.covariance,
+        }  # type: ignore[arg-type]
         arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}  # type: ignore[attr-defined]
         arrays |= nest("plan", vars(drawer.plan))
         if context.neighbours:
-            arrays |= nest("neighbours", {key: item for key, item in vars(context.neighbours).items() if key != "layout"})
+            arrays |= nest(
+                "neighbours", {key: item for key, item in vars(context.neighbours).items() if key != "layout"}
+            )
         for column, correction in drawer.corrections.items():
             arrays |= nest(f"correction{column}", vars(correction))
         config = {"recipe": asdict(self.recipe), "history": self.history, "seed": drawer.seed}
@@ -84,7 +95,9 @@ class HybridGenerator:
         drawer = Drawer(
             Context(layout, mean, covariance, Neighbours(layout, **neighbours) if neighbours else None),
             Plan(**unnest("plan", arrays)),
-            Network({name: torch.tensor(item, device=device) for name, item in unnest("network", arrays).items()}),
+            Network(
+                {name: torch.tensor(item, device=device) for name, item in unnest("network", arrays).items()}
+            ),
             {column: Correction(**unnest(f"correction{column}", arrays)) for column in config["corrected"]},
             config["seed"],
         )
@@ -95,12 +108,23 @@ def _train_teams(task: Task, training: Training) -> list[tuple[Network, History]
     """One after another, or wherever joblib has been told to run them."""
     teams = task.recipe.teams
     seeds = (noise.mix(np.uint64(training.seed), np.arange(teams)) >> np.uint64(1)).tolist()
-    if joblib.effective_n_jobs(None) > 1:
-        return joblib.Parallel()(joblib.delayed(_train)(task, seed, float) for seed in seeds)
+    if teams > 1 and joblib.effective_n_jobs(None) > 1:
+        threads = torch.get_num_threads()
+        return joblib.Parallel()(joblib.delayed(_train_elsewhere)(task, seed, threads) for seed in seeds)
     return [
         _train(task, seed, lambda share, done=done: training.progress((done + share) / teams))  # type: ignore[misc]
         for done, seed in enumerate(seeds)
     ]
+
+
+def _train_elsewhere(task: Task, seed: int, threads: int) -> tuple[Network, History]:
+    """Sums round differently over different numbers of threads, so a worker uses as many as its caller."""
+    usual = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        return _train(task, seed, lambda share: None)
+    finally:
+        torch.set_num_threads(usual)
 
 
 def _train(task: Task, seed: int, progress: Progress) -> tuple[Network, History]:

@@ -10,10 +10,12 @@ from torch.nn import functional
 
 from impugan.model.hybrid.conditional import Conditional
 from impugan.model.hybrid.layout import Layout, Slot
-from impugan.model.hybrid.network import Network, X
+from impugan.model.hybrid.network import Network
 
 _LOGIT_LIMIT = 25.0
 _LOG_SCALE_LIMITS = (-9.0, 1.0)
+# Centres move slowly, as a small step is a large error where a relation is tight.
+_GENTLY = 0.3
 # sigmoid(a x + b x^3) is within 0.0002 of the normal distribution function, and much cheaper.
 _LINEAR, _CUBIC = 1.5976, 0.070566
 
@@ -26,14 +28,10 @@ def components(outputs: torch.Tensor, hints: torch.Tensor) -> tuple[torch.Tensor
     """
     count = (outputs.shape[-1] - hints.shape[-1]) // 3
     logits, centres, log_scales, gates = outputs.split([count, count, count, hints.shape[-1]], dim=-1)
-    offset = hints[..., :1] + (gates * hints).sum(-1, keepdim=True) * X.get("gate", 0.3)
+    offset = hints[..., :1] + (gates * hints).sum(-1, keepdim=True) * _GENTLY
     spacing = torch.linspace(-0.5, 0.5, count, device=outputs.device) * (count > 1)
-    log_scales = (log_scales * X.get("ls", 1.0) - 0.4).clamp(*_LOG_SCALE_LIMITS)
-    if X.get("rel", 1):
-        centres = centres * X.get("cs", 0.5) + spacing * log_scales.detach().exp() * 2
-    else:
-        centres = centres * X.get("cs", 0.5) + spacing
-    return logits.clamp(-_LOGIT_LIMIT, _LOGIT_LIMIT), offset + centres, log_scales
+    log_scales = (log_scales - 0.4).clamp(*_LOG_SCALE_LIMITS)
+    return logits.clamp(-_LOGIT_LIMIT, _LOGIT_LIMIT), offset + spacing + centres * _GENTLY, log_scales
 
 
 def column_outputs(
@@ -50,7 +48,9 @@ def column_outputs(
 
 
 def conditional(member: Network, slot: Slot, hidden: torch.Tensor, hints: torch.Tensor) -> Conditional:
-    return Conditional(slot, *(part.cpu().numpy() for part in column_outputs(member, slot, hidden.double(), hints)))
+    return Conditional(
+        slot, *(part.cpu().numpy() for part in column_outputs(member, slot, hidden.double(), hints))
+    )
 
 
 def log_mass(centres: torch.Tensor, log_scales: torch.Tensor, interval: torch.Tensor) -> torch.Tensor:
@@ -94,7 +94,12 @@ class Likelihood:
         self.curves = torch.tensor(layout.curves, dtype=torch.int64, device=device)
 
     def __call__(
-        self, network: Network, hidden: torch.Tensor, hints: torch.Tensor, targets: Targets, scored: torch.Tensor
+        self,
+        network: Network,
+        hidden: torch.Tensor,
+        hints: torch.Tensor,
+        targets: Targets,
+        scored: torch.Tensor,
     ) -> torch.Tensor:
         """Log-probabilities, members by rows by columns. Those that aren't `scored` mean nothing."""
         members, rows, columns = len(hidden), *scored.shape
@@ -110,7 +115,9 @@ class Likelihood:
         if len(self.curves):
             cells = self._curve_cells(scored)
             outputs = network.layer("curves", hidden).view(members, rows * len(self.curves), -1)
-            logits, centres, log_scales = components(outputs.index_select(1, cells), hints.flatten(0, 1)[cells])
+            logits, centres, log_scales = components(
+                outputs.index_select(1, cells), hints.flatten(0, 1)[cells]
+            )
             mass = log_mass(centres, log_scales, targets.intervals.flatten(0, 1)[cells])
             places = cells // len(self.curves) * columns + self.curves[cells % len(self.curves)]
             chance = chance.index_add(1, places, (logits + mass).clamp(min=-60).exp().sum(-1))

@@ -54,7 +54,9 @@ class Slot:
             rest = features[:, len(self.atoms) :]
             rest[:, 0] = known
             rest[:, 1] = scores.clip(-_CLIP, _CLIP)
-            rest[:, 2] = np.where(known, (values - self.margin.mean) / self.margin.spread, 0).clip(-_CLIP, _CLIP)
+            rest[:, 2] = np.where(known, (values - self.margin.mean) / self.margin.spread, 0).clip(
+                -_CLIP, _CLIP
+            )
             cells = np.flatnonzero(known)
             place = ndtr(scores[cells]) * self.bins
             left = place.astype(int).clip(max=self.bins - 1)

@@ -48,7 +48,9 @@ class Neighbours:
     covariance: np.ndarray
 
     @classmethod
-    def fit(cls, layout: Layout, timeline: Timeline, values: np.ndarray, rng: np.random.Generator) -> Neighbours:
+    def fit(
+        cls, layout: Layout, timeline: Timeline, values: np.ndarray, rng: np.random.Generator
+    ) -> Neighbours:
         axes = np.array(timeline.axes, dtype=np.int64)
         numbers = np.setdiff1d(layout.ordered, axes).astype(int)
         scores = np.where(np.isnan(values), np.nan, layout.scores(values))[:, numbers]
@@ -104,7 +106,9 @@ class Neighbours:
 class View:
     """The neighbours in one matrix. Call `update` after writing to a column of `values`."""
 
-    def __init__(self, learnt: Neighbours, timeline: Timeline, values: np.ndarray, scores: np.ndarray) -> None:
+    def __init__(
+        self, learnt: Neighbours, timeline: Timeline, values: np.ndarray, scores: np.ndarray
+    ) -> None:
         self.learnt, self.timeline, self.values, self.scores = learnt, timeline, values, scores
         self.numbers, self.labels = learnt.numbers, learnt.labels
         self.summaries: dict[int, tuple[np.ndarray, np.ndarray]] = {}
@@ -138,7 +142,9 @@ class View:
 class SeriesView(View):
     """A cell's neighbours are the nearest known cells before and after it."""
 
-    def __init__(self, learnt: Neighbours, timeline: Timeline, values: np.ndarray, scores: np.ndarray) -> None:
+    def __init__(
+        self, learnt: Neighbours, timeline: Timeline, values: np.ndarray, scores: np.ndarray
+    ) -> None:
         super().__init__(learnt, timeline, values, scores)
         assert timeline.times is not None
         self.times = timeline.times
@@ -155,7 +161,10 @@ class SeriesView(View):
         while len(places):
             chosen = before + 1 if self.timeline.past_only else (before + after) // 2
             yield self.timeline.order[places[places == chosen]]
-            before, after = np.where(places > chosen, chosen, before), np.where(places < chosen, chosen, after)
+            before, after = (
+                np.where(places > chosen, chosen, before),
+                np.where(places < chosen, chosen, after),
+            )
             places, before, after = (part[places != chosen] for part in (places, before, after))
 
     def _side(self, places: np.ndarray, columns: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
@@ -233,7 +242,9 @@ class SeriesView(View):
         for column, size in self.labels.items():
             closeness = np.zeros((len(rows), size))
             for side in (0, 1):
-                near, exists, distance, _ = (part[:, 0] for part in self._anchor(rows, np.array([column]), side))
+                near, exists, distance, _ = (
+                    part[:, 0] for part in self._anchor(rows, np.array([column]), side)
+                )
                 levels = self.values[near[exists], column].astype(int)
                 closeness[exists, levels] += 2 / (1 + np.log1p(distance[exists]))
             yield closeness
@@ -274,14 +285,18 @@ class ClusterView(View):
         others[cell] = self.learnt.linked(departure[row], place)
         doubt = anchored / np.maximum(counts, 1)
         per_number = [mean + others, anchored, doubt, np.nan_to_num(departure), others]
-        unused = np.zeros((len(rows), _CALENDAR_FEATURES + (_NUMBER_FEATURES - len(per_number)) * len(numbers)))
+        unused = np.zeros(
+            (len(rows), _CALENDAR_FEATURES + (_NUMBER_FEATURES - len(per_number)) * len(numbers))
+        )
         features = [unused, *per_number]
         for column, size in self.labels.items():
             pairs, totals = self.summaries[column]
             tally = np.diff(np.searchsorted(pairs, groups[:, None] * size + np.arange(size + 1)))
             tally -= self.values[rows, column, None] == np.arange(size)
             features.append(3 * tally / (totals[groups] - counted[:, column] + 0.5)[:, None])
-        return self._pack(features, anchored, [mean + others, mean * doubt * 3, others * 3, others * doubt * 3])
+        return self._pack(
+            features, anchored, [mean + others, mean * doubt * 3, others * 3, others * doubt * 3]
+        )
 
 
 def _harmonics(timeline: Timeline, rows: np.ndarray | slice = slice(None)) -> np.ndarray:

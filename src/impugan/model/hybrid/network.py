@@ -11,7 +11,7 @@ from torch.nn import functional
 from impugan.model.hybrid.layout import Layout
 from impugan.model.hybrid.recipe import Recipe
 
-X = {}
+_OUTPUT_SCALE = 0.5
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,16 @@ class Network:
             return spread * torch.randn(members, rows, columns, generator=generator, device=device)
 
         curves = len(layout.curves) * (3 * recipe.components + hints)
-        weights = {"input": random(inputs, width, X.get("init", 0.5) * len(layout.slots) ** -0.5)}
+        weights = {"input": random(inputs, width, 0.5 * len(layout.slots) ** -0.5)}
         weights["input_bias"] = random(1, width, 0.3)
-        inner = int(width * X.get("inner", 1))
         for block in range(recipe.blocks):
-            weights[f"up{block}"] = random(width, 2 * inner, width**-0.5)
-            weights[f"up{block}_bias"] = random(1, 2 * inner, 0.3)
-            weights[f"down{block}"] = random(inner if X.get("glu", 1) else 2 * inner, width, 0.3 * width**-0.5)
-        weights["choices"], weights["choices_bias"] = random(width, layout.choices, 0), random(1, layout.choices, 0)
+            weights[f"up{block}"] = random(width, 2 * width, width**-0.5)
+            weights[f"up{block}_bias"] = random(1, 2 * width, 0.3)
+            weights[f"down{block}"] = random(width, width, 0.3 * width**-0.5)
+        weights["choices"], weights["choices_bias"] = (
+            random(width, layout.choices, 0),
+            random(1, layout.choices, 0),
+        )
         weights["curves"], weights["curves_bias"] = random(width, curves, 0.01), random(1, curves, 0)
         # An untrained network then draws from the margins. Components take part of a number's atoms' share.
         shares = np.concatenate([np.log(slot.shares()) - (slot.curve is not None) for slot in layout.slots])
@@ -59,19 +61,15 @@ class Network:
         hidden = self.layer("input", inputs.expand(self.members, *inputs.shape))
         block = 0
         while f"up{block}" in self.weights:
-            inner = self.layer(f"up{block}", functional.layer_norm(hidden, hidden.shape[-1:]))
-            if X.get("glu", 1):
-                gate, value = inner.chunk(2, dim=-1)
-                inner = functional.silu(gate) * value
-            else:
-                inner = functional.silu(inner)
+            gate, value = self.layer(f"up{block}", functional.layer_norm(hidden, hidden.shape[-1:])).chunk(
+                2, dim=-1
+            )
+            inner = functional.silu(gate) * value
             if keep is not None:
                 inner = inner * keep[block]
             hidden = torch.baddbmm(hidden, inner, self.weights[f"down{block}"])
             block += 1
-        if X.get("fnorm", 0):
-            hidden = functional.layer_norm(hidden, hidden.shape[-1:])
-        return hidden * X.get("oscale", 0.5)
+        return hidden * _OUTPUT_SCALE
 
     def layer(self, name: str, hidden: torch.Tensor) -> torch.Tensor:
         return torch.baddbmm(self.weights[f"{name}_bias"], hidden, self.weights[name])

@@ -55,7 +55,11 @@ class Plan:
         """`order` cut into runs of columns that can share one look."""
 
         def key(column: int) -> tuple[int, bytes, bytes]:
-            return 0 if any_pass else self.passes[column], self.apart[column].tobytes(), self.foreign[column].tobytes()
+            return (
+                0 if any_pass else self.passes[column],
+                self.apart[column].tobytes(),
+                self.foreign[column].tobytes(),
+            )
 
         return (list(run) for _, run in groupby(order, key))
 

@@ -17,13 +17,18 @@ from scipy.special import ndtri
 
 from impugan.model import noise
 from impugan.model.hybrid.conditional import Conditional
-from impugan.model.hybrid.network import X, Network
+from impugan.model.hybrid.network import Network
 from impugan.model.hybrid.plan import Plan
 from impugan.model.hybrid.sheet import Sheet
 
 _FEWEST_ROWS = 3
 _MOST_TERMS = 48
 _MOST_INTERACTING = 5
+_ROWS_A_TERM = 8
+_CHEAP_TERMS_A_ROW = 0.03
+# The prior precision of all the terms together.
+_NUMBER_PRIOR, _LEVEL_PRIOR = 0.25, 0.7
+_BARELY_SPANNED = 0.04
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,9 @@ class Correction:
     typical_variance: np.ndarray
     scale_error: np.ndarray
 
-    def apply(self, conditional: Conditional, inputs: np.ndarray, member: int, seed: int | None) -> Conditional:
+    def apply(
+        self, conditional: Conditional, inputs: np.ndarray, member: int, seed: int | None
+    ) -> Conditional:
         """With a seed the coefficients are one draw from the posterior, and without one its mean."""
         coefficients, widening = self.means[member], 1.0
         if seed is not None:
@@ -82,26 +89,29 @@ class Correction:
             information = np.clip((residuals**2).mean(axis=(0, 1)) / row_information.mean(), 0.3, 2)
         else:
             shares = expected.mean(axis=0).clip(1e-6, 1 - 1e-6)
-            row_information, information = np.ones((rows, 1)), np.maximum(typical / (1 - shares), 0.3 * shares)
+            row_information, information = (
+                np.ones((rows, 1)),
+                np.maximum(typical / (1 - shares), 0.3 * shares),
+            )
         weights = weights[:, None] / (weights.mean() or 1)
         gram, scores = terms.T @ (terms * weights * row_information), terms.T @ (residuals * weights)
-        prior = len(pairs) * (X.get("np", 0.25) if is_number else X.get("lp", 0.7))
+        prior = len(pairs) * (_NUMBER_PRIOR if is_number else _LEVEL_PRIOR)
         means = _shrunk_estimates(gram, scores, information, prior, rows, [1, 1 + len(chosen), len(pairs)])
         sizes, axes = np.linalg.eigh(gram)
         sizes = sizes.clip(min=0)[:, None]
         design_effect = max(1.0, float((weights**2).mean()))
-        variances = X.get("infl", 1) * design_effect / (sizes * information / share + prior)
+        variances = _spanned(sizes, gram) * design_effect / (sizes * information / share + prior)
         if not is_number:
             # Noise in a logit would raise a rare level's share.
             means[:, 0] -= (sizes * variances).sum(axis=0) / rows * (0.5 - shares)
         error = np.array([np.sqrt(share / (2 * rows + 8))])
-        return cls(candidates[chosen], centre, scale, pairs, means, axes, np.sqrt(variances), typical[:1], error)
+        return cls(
+            candidates[chosen], centre, scale, pairs, means, axes, np.sqrt(variances), typical[:1], error
+        )
 
 
 @torch.inference_mode()
-def fit_corrections(
-    sheet: Sheet, plan: Plan, network: Network, weights: np.ndarray
-) -> dict[int, Correction]:
+def fit_corrections(sheet: Sheet, plan: Plan, network: Network, weights: np.ndarray) -> dict[int, Correction]:
     """A correction for each column, from the rows of the sheet in which it is observed."""
     plain, observed = sheet.context.plain_inputs, ~np.isnan(sheet.cells)
     shares = observed.sum(axis=0) / np.maximum((~np.isnan(sheet.values)).sum(axis=0), 1)
@@ -114,17 +124,27 @@ def fit_corrections(
         visible = plan.visible(columns[0], sheet.cells[places])
         visible[:, columns] = False
         looks = sheet.looks(network.each_member(), places, visible)
-        inputs = looks[0].inputs[:, plain]
+        hidden = plan.apart[columns[0]].copy()
+        hidden[plan.source] = plan.foreign[columns[0]].any()
+        usable = plain[~hidden[sheet.context.plain_owners]]
+        inputs = looks[0].inputs[:, usable]
         for column in columns:
             among = np.flatnonzero(observed[places, column])
             views, cells = [look.conditional(column, among) for look in looks], places[among]
             corrections[column] = Correction.fit(
-                plain, inputs[among], views, sheet.cells[cells, column], weights[sheet.block[cells]], shares[column]
+                usable,
+                inputs[among],
+                views,
+                sheet.cells[cells, column],
+                weights[sheet.block[cells]],
+                shares[column],
             )
     return corrections
 
 
-def _residuals(conditionals: list[Conditional], values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _residuals(
+    conditionals: list[Conditional], values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Expected outcomes and their variance, averaged over the members, and each member's residuals."""
     slot = conditionals[0].slot
     if slot.curve is None:
@@ -147,8 +167,10 @@ def _most_related(standard: np.ndarray, scale: np.ndarray, expected: np.ndarray)
 def _pairs(factors: int, rows: int) -> np.ndarray:
     """The constant, each factor, and as many products of the leading factors as there is room for."""
     main = [(0, factor) for factor in range(factors + 1)]
-    products = sorted(combinations_with_replacement(range(1, min(factors, _MOST_INTERACTING) + 1), 2), key=max)
-    room = min(_MOST_TERMS, rows // X.get("room", 8)) - len(main)
+    products = sorted(
+        combinations_with_replacement(range(1, min(factors, _MOST_INTERACTING) + 1), 2), key=max
+    )
+    room = min(_MOST_TERMS, rows // _ROWS_A_TERM) - len(main)
     return np.array(main + products[: max(0, room)])
 
 
@@ -156,6 +178,14 @@ def _terms(standard: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     factors = np.ones((standard.shape[1] + 1, len(standard)))
     factors[1:] = standard.T.clip(-4, 4)
     return (factors[pairs[:, 0]] * factors[pairs[:, 1]]).T
+
+
+def _spanned(sizes: np.ndarray, gram: np.ndarray) -> np.ndarray:
+    """Near 0 for a direction in which the terms hardly vary, and 1 for the others.
+
+    Rows with other gaps do move in such a direction, and a loose coefficient would throw them far off.
+    """
+    return sizes**2 / (sizes**2 + (_BARELY_SPANNED * gram[0, 0]) ** 2 + 1e-30)
 
 
 def _shrunk_estimates(
@@ -170,11 +200,13 @@ def _shrunk_estimates(
         sizes, axes = np.linalg.eigh(gram[:size, :size])
         curvature = sizes.clip(min=0)[:, None] * np.maximum(information, 1e-9)
         estimate = np.zeros_like(scores)
-        estimate[:, :size] = axes @ (axes.T @ scores[:, :size] / (curvature + prior))
+        estimate[:, :size] = axes @ (
+            axes.T @ scores[:, :size] * _spanned(sizes[:, None], gram) / (curvature + prior)
+        )
         change = estimate - previous
         evidence = float((change * scores).sum(axis=(1, 2)).mean())
         chance = added * max(1, scores.shape[2] - 1)
-        cheap = 1 / (1 + (size / rows / X.get("cheap", 0.03)) ** 2)
-        kept += change * max(cheap, 1 - chance / max(evidence, 1e-9)) * X.get("fix", 1)
+        cheap = 1 / (1 + (size / rows / _CHEAP_TERMS_A_ROW) ** 2)
+        kept += change * max(cheap, 1 - chance / max(evidence, 1e-9))
         previous = estimate
     return kept

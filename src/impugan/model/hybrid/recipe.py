@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from impugan.errors import ImpuganError
 from impugan.spec import checked_keys
 
+_SMALL = 2_500
+_MAY_BE_ZERO = ("weight_decay", "dropout", "likelihood_weight", "critic_weight")
+
 
 @dataclass(frozen=True)
 class Recipe:
+    """Each field can be given in `settings`. `steps` is the most; training stops sooner when it stops paying."""
+
     members: int
     width: int
     blocks: int
@@ -20,21 +26,45 @@ class Recipe:
     bins: int
     steps: int
     batch: int
-    learning_rate: float
-    weight_decay: float
-    dropout: float
+    learning_rate: float = 8e-3
+    weight_decay: float = 0.15
+    dropout: float = 0.0
     teams: int = 1
     likelihood_weight: float = 1.0
     critic_weight: float = 0.0
     critic_every: int = 8
-    x: dict = field(default_factory=dict)
 
     @classmethod
     def choose(cls, rows: int, columns: int, effort: str, settings: Mapping[str, Any]) -> Recipe:
-        if rows < 2500:
-            recipe = cls(5, 48, 1, 4, 6, 480, 192, 1e-2, 0.05, 0.1)
-        else:
-            recipe = cls(1, 96, 2, 8, 16, int(1000 * (rows / 10000) ** 0.4), 512, 8e-3, 0.15, 0.0)
+        recipe = cls._for_shape(rows, columns)
         if effort == "fast":
-            recipe = replace(recipe, steps=recipe.steps // 4)
-        return replace(recipe, **checked_keys(settings, cls, "`settings`"))
+            recipe = replace(recipe, steps=max(60, recipe.steps // 4), members=min(recipe.members, 3))
+        elif effort == "best":
+            width = recipe.width if rows < _SMALL else recipe.width * 4 // 3
+            recipe = replace(recipe, steps=recipe.steps * 2, width=width, teams=3)
+        given = checked_keys(settings, cls, "`settings`")
+        return replace(
+            recipe, **{key: _checked(key, value, getattr(recipe, key)) for key, value in given.items()}
+        )
+
+    @classmethod
+    def _for_shape(cls, rows: int, columns: int) -> Recipe:
+        """A small table overfits at once, so it gets several small networks, and a large table one larger."""
+        if rows < _SMALL:
+            steps, batch = round(480 * min(1, (rows / 1_000) ** 0.5)), min(192, max(64, rows // 2))
+            return cls(4, 40, 2, 5, 6, max(80, steps), batch, dropout=0.05)
+        steps = round(900 * (min(rows, 200_000) / 10_000) ** 0.35 / max(1, columns / 25) ** 0.3)
+        return cls(1, 96, 2, 8 if columns <= 40 else 5, 16 if columns <= 40 else 6, steps, 512)
+
+
+def _checked(key: str, value: Any, default: float) -> float:
+    kind = numbers.Integral if isinstance(default, int) else numbers.Real
+    number = float(value) if isinstance(value, kind) else math.nan  # type: ignore[arg-type]
+    if not (number >= 0 if key in _MAY_BE_ZERO else number > 0) or number >= (
+        1 if key == "dropout" else math.inf
+    ):
+        wanted = "whole number" if isinstance(default, int) else "number"
+        raise ImpuganError(
+            f"The setting {key!r} must be a positive {wanted}, such as {default or 0.1}, not {value!r}."
+        )
+    return type(default)(value)

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import math
 
-from impugan.model.hybrid.network import X
 
 _WARM_UP = 15
 _CHECKS = 16
 _PATIENCE = 2
+_LEAST_GAIN = 0.001
 
 
 class Schedule:
-    """The rate holds while the held-out loss improves. It then decays to zero over as many steps again."""
+    """The rate holds while the held-out loss improves. It then decays to zero over most of as many steps again."""
 
     def __init__(self, most_steps: int) -> None:
         self.interval = max(1, most_steps // _CHECKS)
-        self.turn, self.end = math.ceil(most_steps * X.get("turn", 0.45)), most_steps
+        self.turn, self.end = math.ceil(most_steps * 0.45), most_steps
         self._best, self._stale = math.inf, 0
 
     def rate(self, step: int) -> float:
@@ -26,7 +26,7 @@ class Schedule:
         return step % self.interval == 0 or step == self.end
 
     def record(self, step: int, loss: float) -> None:
-        self._stale = 0 if loss < self._best - X.get("gain", 0.001) else self._stale + 1
+        self._stale = 0 if loss < self._best - _LEAST_GAIN else self._stale + 1
         self._best = min(self._best, loss)
         if self._stale >= _PATIENCE and step < self.turn:
-            self.turn, self.end = step, min(self.end, step + math.ceil(step * X.get("tail", 0.7)))
+            self.turn, self.end = step, min(self.end, step + math.ceil(step * 0.7))

@@ -63,6 +63,12 @@ class Sheet:
         tiles = list(inputs.split(size))
         tiles[-1] = torch.nn.functional.pad(tiles[-1], (0, 0, 0, size - len(tiles[-1])))
         return [
-            Look(context, member, inputs.cpu().numpy(), hints, torch.cat([member.trunk(tile)[0] for tile in tiles]))
+            Look(
+                context,
+                member,
+                inputs.cpu().numpy(),
+                hints,
+                torch.cat([member.trunk(tile)[0] for tile in tiles]),
+            )
             for member in members
         ]

@@ -14,7 +14,6 @@ from impugan.model.hybrid.context import Context
 from impugan.model.hybrid.copula import fit_copula
 from impugan.model.hybrid.layout import Layout
 from impugan.model.hybrid.neighbours import Neighbours
-from impugan.model.hybrid.network import X
 from impugan.model.hybrid.plan import Plan
 from impugan.model.hybrid.recipe import Recipe
 
@@ -34,12 +33,12 @@ class Task:
     weights: np.ndarray
     chosen: np.ndarray
     has_ranges: bool
+    has_pattern: bool
 
     @classmethod
     def prepare(cls, margins: Sequence[Margin], rows: Rows, training: Training) -> Task:
         values, rng = rows.values, np.random.default_rng(training.seed)
         recipe = Recipe.choose(*values.shape, training.effort, training.settings)
-        X.clear(); X.update(recipe.x)
         layout, seen = Layout(margins, recipe.bins), ~np.isnan(values)
         ranges = {column: rows.limits.narrowed(column) for column in range(values.shape[1])}
         ranges = {column: cells for column, cells in ranges.items() if cells is not None}
@@ -56,13 +55,25 @@ class Task:
         source = None if training.source is None else margins[training.source]
         plan = Plan.fit(values, seen, training.source, source.size if isinstance(source, Levels) else 0)
         weights = np.ones(len(values)) if training.weights is None else training.weights
-        return cls(recipe, Context(layout, *copula, neighbours), plan, rows, seen, weights, chosen, bool(ranges))
+        has_pattern = not rows.timeline and _gaps_have_pattern(layout, cells[:: 1 + len(cells) // 20_000])
+        context = Context(layout, *copula, neighbours)
+        return cls(recipe, context, plan, rows, seen, weights, chosen, bool(ranges), has_pattern)
 
     def redraws_after(self, checks: int) -> bool:
         """Whether to draw the gaps afresh. Cells known as ranges are learnt from through these draws alone."""
         if self.has_ranges:
             return checks <= 4 or checks % 2 == 0
-        return not self.rows.timeline and checks in X.get("sem", (2, 5, 9))
+        return self.has_pattern and checks in (2, 5, 9)
+
+
+def _gaps_have_pattern(layout: Layout, values: np.ndarray) -> bool:
+    """Whether other cells predict gaps. If so the observed cells alone would teach a biased model."""
+    features, gaps = layout.features(values, layout.scores(values)), np.isnan(values).astype(np.float32)
+    features -= features.mean(axis=0)
+    gaps -= gaps.mean(axis=0)
+    evidence = np.abs(gaps.T @ features) / np.sqrt((gaps**2).T @ features**2 + 1)
+    evidence[layout.input_owners, np.arange(layout.inputs)] = 0
+    return bool(evidence.max() > np.sqrt(2 * np.log(evidence.size)) + 0.5)
 
 
 def subsample(seen: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

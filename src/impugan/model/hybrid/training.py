@@ -15,7 +15,7 @@ from impugan.model.hybrid.adversary import Adversary
 from impugan.model.hybrid.drawing import Drawer
 from impugan.model.hybrid.examples import Batch, Examples
 from impugan.model.hybrid.heads import Likelihood
-from impugan.model.hybrid.network import Network, X
+from impugan.model.hybrid.network import Network
 from impugan.model.hybrid.optimiser import Optimiser
 from impugan.model.hybrid.schedule import Schedule
 from impugan.model.hybrid.task import Task
@@ -32,7 +32,9 @@ class Team:
         self.task, self.recipe, context = task, task.recipe, task.context
         self.generator = torch.Generator(context.mean.device).manual_seed(seed)
         self.rng = np.random.default_rng(seed)
-        self.network = Network.start(context.layout, context.inputs, context.hints, self.recipe, self.generator)
+        self.network = Network.start(
+            context.layout, context.inputs, context.hints, self.recipe, self.generator
+        )
         self.average = self.network.copy()
         for weight in self.network.weights.values():
             weight.requires_grad_()
@@ -59,7 +61,7 @@ class Team:
                 held_loss = float(self._loss(self.average, held_out, self.held_weights))
             schedule.record(step, held_loss)
             history.append({"step": step, "loss": float(loss), "held_out": held_loss})
-            if held_loss <= best_loss + X.get("tol", _TOLERANCE):
+            if held_loss <= best_loss + _TOLERANCE:
                 best, best_loss = self.average.copy(), min(held_loss, best_loss)
             if step < schedule.end - schedule.interval and self.task.redraws_after(len(history)):
                 self._redraw_gaps(step)
@@ -72,10 +74,9 @@ class Team:
         total = loss * recipe.likelihood_weight
         if self.adversary and step % recipe.critic_every == 0:
             total = total + recipe.critic_weight * self.adversary.loss(self.network, pool)
-        total.backward(inputs=weights)
-        self.optimiser.step(recipe.learning_rate * rate)
+        self.optimiser.step(total, recipe.learning_rate * rate)
         with torch.no_grad():
-            torch._foreach_lerp_(list(self.average.weights.values()), weights, min(1.0, X.get("ema", 10) / step))
+            torch._foreach_lerp_(list(self.average.weights.values()), weights, min(1.0, 10 / step))
         return loss.detach()
 
     def _loss(
@@ -90,7 +91,9 @@ class Team:
     def _batches(self) -> Iterator[tuple[Batch, Batch]]:
         """Each batch with the pool it is cut from. Making many at once saves overhead."""
         size, places = self.recipe.batch, self.training_weights.sum(dim=0).nonzero()[:, 0]
-        wanted = max(_POOL_ROWS, min(len(self.task.seen) // 8, 8 * _POOL_ROWS) if self.task.rows.timeline else 0)
+        wanted = max(
+            _POOL_ROWS, min(len(self.task.seen) // 8, 8 * _POOL_ROWS) if self.task.rows.timeline else 0
+        )
         wanted, queue = math.ceil(wanted / size) * size, places[:0]
         while True:
             if len(queue) < wanted:
@@ -104,7 +107,7 @@ class Team:
     def _held_out_rows(self) -> np.ndarray:
         """Members by rows. Neighbours in time are held out together, or they would give each other away."""
         timeline, chosen, members = self.task.rows.timeline, self.task.chosen, self.recipe.members
-        share = X.get("held", min(0.1, 1 / members) if members > 1 else min(0.05, 1_500 / len(chosen)))
+        share = min(0.1, 1 / members) if members > 1 else min(0.05, 1_500 / len(chosen))
         run = np.clip(len(chosen) // 200, 1, 48) if timeline else 1
         units = np.unique((timeline.places[chosen] if timeline else chosen) // run, return_inverse=True)[1]
         folds = self.rng.permutation(units.max() + 1) // max(1, round(share * units.max()))

@@ -1,0 +1,117 @@
+"""Turn the scores into the tables and the plot of docs/benchmarks.md."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.quality.cases import HELD_OUT, TUNED
+
+DRAWING_PEERS = ["mice-cart", "mice-rf", "mice-default", "miceforest", "iterative"]
+OURS = "impugan"
+
+
+def markdown(table: pd.DataFrame) -> str:
+    lines = [list(table.columns), ["---"] * table.shape[1], *table.astype(str).to_numpy()]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _geometric(ratios: Iterable[float]) -> float:
+    return float(np.exp(np.log(pd.Series(ratios, dtype=float).dropna()).mean()))
+
+
+def ratios(scores: pd.DataFrame) -> pd.DataFrame:
+    """For each case, impugan against the best peer on each measure."""
+    wide = scores.pivot(index="case", columns="method").reindex(scores["case"].unique())
+
+    def measure(name: str, methods: list[str]) -> pd.Series:
+        return wide[name].reindex(columns=methods).astype(float).min(axis=1)
+
+    table = pd.DataFrame({"rows": measure("rows", [OURS])})
+    for name in ("proper", "energy"):
+        table[name] = measure(name, [OURS]) / measure(name, DRAWING_PEERS)
+    table["auc"], table["peer auc"] = measure("auc", [OURS]), measure("auc", DRAWING_PEERS)
+    table["rmse"] = measure("rmse", [OURS]) / measure("rmse", ["lightgbm"])
+    table["seconds"] = measure("seconds", [OURS])
+    for peer in ("mice-cart", "miceforest"):
+        table[peer] = measure("seconds", [peer]) / table["seconds"]
+    return table
+
+
+def by_case(table: pd.DataFrame) -> pd.DataFrame:
+    forms = {
+        "rows": ",.0f",
+        "seconds": ".1f",
+        "mice-cart": ".1f",
+        "miceforest": ".1f",
+        "auc": ".3f",
+        "peer auc": ".3f",
+    }
+    shown = {
+        name: ["–" if np.isnan(value) else format(value, forms.get(name, ".2f")) for value in table[name]]
+        for name in table
+    }
+    return pd.DataFrame({"case": table.index, **shown})
+
+
+def by_group(table: pd.DataFrame) -> pd.DataFrame:
+    groups = {
+        "tuned on": [f"{name}-mcar" for name in TUNED],
+        "held out": [f"{name}-mcar" for name in HELD_OUT],
+        "all MCAR": [f"{name}-mcar" for name in TUNED + HELD_OUT],
+        "MAR and MNAR": [case for case in table.index if "-mcar" not in case],
+    }
+    columns = {}
+    for name, cases in groups.items():
+        part = table.reindex(cases)
+        large, compared = part["rows"] >= 5_000, part.dropna(subset="peer auc")
+        columns[name] = {
+            "proper score": _geometric(part["proper"]),
+            "proper score, worst table": part["proper"].max(),
+            "energy distance": _geometric(part["energy"]),
+            "detection AUC above 0.5": _excess(compared["auc"]) / _excess(compared["peer auc"]),
+            "best-guess RMSE against LightGBM": _geometric(part["rmse"]),
+            "times faster than mice-cart, 5,000+ rows": _geometric(part["mice-cart"][large]),
+            "times faster than miceforest, 5,000+ rows": _geometric(part["miceforest"][large]),
+            "times faster than mice-cart, under 1,500 rows": _geometric(
+                part["mice-cart"][part["rows"] < 1_500]
+            ),
+        }
+    return pd.DataFrame(columns).map("{:.2f}".format).rename_axis("measure").reset_index()
+
+
+def _excess(aucs: pd.Series) -> float:
+    """Summed over the tables, as a geometric mean can't take an AUC at or below 0.5."""
+    return float((aucs - 0.5).clip(lower=0).sum()) or float("nan")
+
+
+def failures(scores: pd.DataFrame) -> pd.DataFrame:
+    failed = scores.dropna(subset="failure").assign(failure=lambda rows: rows["failure"].str.slice(0, 40))
+    return failed.groupby(["method", "failure"])["case"].agg(", ".join).reset_index()
+
+
+def plot(scores: pd.DataFrame, path: Path) -> None:
+    """Each method's quality against its time, relative to the default, on the cases that it finished."""
+    from matplotlib.figure import Figure
+
+    wide = scores[scores["case"].str.endswith("-mcar")].pivot(index="case", columns="method")
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    for method in wide["proper"].dropna(axis=1, how="all"):
+        time, score = (_geometric(wide[name][method] / wide[name][OURS]) for name in ("seconds", "proper"))
+        axes.scatter(time, score, color="tab:blue" if method.startswith(OURS) else "tab:grey")
+        label = f"{method} ({wide['proper'][method].count()})"
+        axes.annotate(label, (time, score), xytext=(5, 5), textcoords="offset points", fontsize=9)
+    axes.set(
+        xscale="log",
+        xlabel="processor time, relative to impugan",
+        ylabel="proper score, relative (lower is better)",
+    )
+    axes.set_title(
+        "Geometric means over the tables each method finished (their number in brackets)", fontsize=10
+    )
+    axes.margins(0.15)
+    figure.savefig(path, dpi=110)
