@@ -58,6 +58,7 @@ def day(text):
         ("LEAST(a, b) = 3", {"b": 8}, "a", (3, 3)),
         ("GREATEST(a, b, c) <= 3", {}, "c", (-INF, 3)),
         ("a * a <= 30", {}, "a", (-5, 5)),
+        ("x * x < 2", {}, "x", (-1.41, 1.41)),
         ("a >= CASE site WHEN 'north' THEN 10 ELSE 0 END", {"a": 4}, "site", {"south", "west"}),
         ("a >= IF(flag, 10, 0)", {"flag": True}, "a", (10, INF)),
         ("site <> 'West' OR a > 0", {"a": 0}, "site", {"north", "south"}),

@@ -21,7 +21,7 @@ def truth():
         "code": [f"r{row}" for row in range(600)],
         "x": x,
         "y": (20 + 2 * x + rng.normal(size=600)).round(2),
-        "visits": pd.array(rng.poisson(12, 600), "Int64"),
+        "visits": pd.array(rng.poisson(12, 600), "UInt8"),
         "arm": np.where(rng.logistic(size=600) < 2 * x, "treated", "control"),
         "seen": pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(0, 300, 600), "D"),
     }
@@ -154,7 +154,9 @@ def test_whole_numbers_and_dates_keep_their_type_and_move_by_the_amount(draws, t
 
 def test_a_shift_stops_at_a_bound_and_says_so(draws, table):
     with pytest.warns(ImpuganWarning, match="stopped 100.0% of the shifted fills"):
-        assert set(shift_fills(draws, {"y": 50})[0]["y"][table["y"].isna()]) == {40}
+        after = shift_fills(draws, {"y": 50, "visits": -99})[0]
+    assert set(after["y"][table["y"].isna()]) == {40}
+    assert set(after["visits"][table["visits"].isna()]) == {0}
 
 
 @pytest.mark.parametrize(

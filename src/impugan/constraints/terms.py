@@ -34,7 +34,8 @@ class Term(Node):
     def size(self, box: Box) -> Any:
         """The size of the numbers involved, which floating-point error is proportional to."""
         low, high = self.span(box)
-        return np.maximum(*(np.where(np.isfinite(end), np.abs(end), 0) for end in (low, high)))
+        smaller = np.minimum(np.abs(low), np.abs(high))  # a far end must not swamp a near one
+        return np.where(np.isfinite(smaller), smaller, 0)
 
     def _span(self, box: Box) -> Span:
         raise NotImplementedError

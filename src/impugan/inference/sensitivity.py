@@ -45,7 +45,9 @@ def shift_fills(
     """
     shifted, held_back = _Mover(draws, rows).moved(shift or {}, scale or {})
     if held_back:
-        notice(f"Bounds or rules stopped {held_back:.1%} of the shifted fills short of the amount asked.")
+        notice(
+            f"Bounds, rules or types stopped {held_back:.1%} of the shifted fills short of the amount asked."
+        )
     return shifted
 
 
@@ -94,8 +96,9 @@ class _Mover:
             rows = filling.gaps[position]
             rows = rows[self.rows[rows] & ~np.isnan(values[rows, position])]
             wish, bounds = values[rows, position] * factor + offset, limits.declared(position, rows)
-            low, high = bounds.low, bounds.high
-            if step := self._step(position):
+            step, least, most = self._capacity(position)
+            low, high = np.maximum(bounds.low, least), np.minimum(bounds.high, most)
+            if step:
                 dither = (np.arange(len(rows)) + number * len(rows) + 0.5) * _GOLDEN % 1
                 wish = np.floor(np.round(wish / step, 6) + dither) * step
                 low, high = np.ceil(low / step - 1e-9) * step, np.floor(high / step + 1e-9) * step
@@ -114,10 +117,13 @@ class _Mover:
                 fills[column.name] = rows, column.decode(values[rows, position], frame[column.name].dtype)
         return frames.patch(self.draws[number], frame, fills)
 
-    def _step(self, position: int) -> float:
-        """The spacing of the values that the column's type can hold."""
+    def _capacity(self, position: int) -> tuple[float, float, float]:
+        """The spacing and the range of the values that the column's type can hold."""
         column = self.schema.modelled[position]
-        return 0.0 if self.frames[0][column.name].dtype.is_float() else column.step
+        cells = self.frames[0][column.name]
+        if cells.dtype.is_integer():
+            return 1.0, float(cells.lower_bound()[0]), float(cells.upper_bound()[0])
+        return 0.0 if cells.dtype.is_float() else column.step, -np.inf, np.inf
 
 
 def _amounts(column: Column, shift: Any, scale: Any) -> tuple[float, float]:
