@@ -37,7 +37,7 @@ class Scale:
 
     `knots` and `scores` are the corners of the quantile function. A value seen several times has two
     corners, and stands for the whole interval of scores between them. `atoms` are the values common
-    enough to be treated as levels too.
+    enough to be treated as levels too. `seen` holds the least and greatest values.
     """
 
     knots: np.ndarray
@@ -46,6 +46,7 @@ class Scale:
     mean: float
     spread: float
     step: float
+    seen: np.ndarray
 
     @classmethod
     def fit(cls, values: np.ndarray, step: float, closed: bool = False) -> Scale:
@@ -60,7 +61,27 @@ class Scale:
         scores = np.clip(ndtri(ranks), -FAR, FAR)
         largest = float(np.abs(distinct).max()) or 1.0
         mean, spread = (float(moment(values / largest)) * largest for moment in (np.mean, np.std))
-        return cls(np.repeat(distinct[kept], 2), scores, _atoms(distinct, counts), mean, spread or 1.0, step)
+        return cls(
+            np.repeat(distinct[kept], 2),
+            scores,
+            _atoms(distinct, counts),
+            mean,
+            spread or 1.0,
+            step,
+            distinct[[0, -1]],
+        )
+
+    def straightened(self) -> Scale:
+        """Halfway from normal scores to the values themselves, for a series.
+
+        Scores close up the empty stretch between two modes, so a path would jump across it.
+        """
+        standard = (self.knots[::2] - self.mean) / self.spread
+        centres = ((self._middle_scores + 3 * np.arcsinh(standard / 3)) / 2).clip(1 - FAR, FAR - 1)
+        edges = np.concatenate([[-FAR], (centres[1:] + centres[:-1]) / 2, [FAR]])
+        is_tied = self.scores[::2] < self.scores[1::2]
+        corners = np.where(is_tied, [edges[:-1], edges[1:]], centres)
+        return replace(self, scores=corners.T.ravel())
 
     def opened(self) -> Scale:
         """A straight line in place of the quantiles, which reaches far beyond them but keeps their sign."""
@@ -70,6 +91,10 @@ class Scale:
             scores = np.linspace(-self.mean / self.spread, FAR, 97)
             knots = np.maximum(self.mean + self.spread * scores, 0)
         return replace(self, knots=np.repeat(knots, 2), scores=np.repeat(scores, 2))
+
+    @property
+    def is_opened(self) -> bool:
+        return self.maximum > self.seen[1]
 
     @property
     def minimum(self) -> float:

@@ -85,16 +85,11 @@ class Timeline:
         steps = np.diff(self.times[self.order])[np.diff(self.groups[self.order]) == 0]
         return float(np.median(steps[steps > 0])) if (steps > 0).any() else 1.0
 
-    def opened(self, margins: Sequence[Margin], values: np.ndarray) -> list[Margin]:
-        """The margins, with those of trending columns free to go beyond the values seen."""
-        if self.times is None:
-            return list(margins)
-        return [
-            margin.opened()
-            if isinstance(margin, Scale) and place not in self.axes and self._trends(cells)
-            else margin
-            for place, (margin, cells) in enumerate(zip(margins, values.T))
-        ]
+    def adapted(self, margin: Margin, cells: np.ndarray) -> Margin:
+        """A column's margin, made fit for a series. A trending one may go beyond the values seen."""
+        if self.times is None or not isinstance(margin, Scale) or margin.distinct <= 2:
+            return margin
+        return margin.opened() if self._trends(cells) else margin.straightened()
 
     def _trends(self, cells: np.ndarray) -> bool:
         known = ~np.isnan(cells)

@@ -65,7 +65,10 @@ class Fitted:
         constraints = Constraints.learn(schema, values, spec, row_names(frame, spec))
         margins = fit_margins(schema, values, given, None if extra is None else encode(schema, extra))
         if timeline:
-            margins = timeline.opened(margins, values)
+            margins = [
+                margin if place in timeline.axes else timeline.adapted(margin, values[:, place])
+                for place, margin in enumerate(margins)
+            ]
         seeds = noise.row_seeds(training.seed, identities(frame, (), 0), values)
         rows = Rows(values, constraints.limits(values, given), seeds, timeline)
         generator = METHODS[method].fit(margins, rows, training)

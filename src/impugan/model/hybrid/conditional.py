@@ -36,7 +36,7 @@ class Conditional:
             scores = self.centres[cell] + self.scales[cell] * ndtri(
                 below[cell] + mass[cell] * uniforms[rows, 1]
             )
-            values[rows] = self._scale.value(scores)
+            values[rows] = self._scale.value(_coarsened(scores))
         return self.finish(np.where(totals[:, -1] > 0, values, np.nan), allowed, uniforms[:, 2])
 
     def chances(self) -> np.ndarray:
@@ -89,12 +89,16 @@ class Conditional:
             return chances
         atoms = self.slot.atoms
         nodes = ndtri(below[..., None] + mass[..., None] * _NODES if allowed.narrowed.any() else _NODES)
-        between = self._scale.value(self.centres[..., None] + self.scales[..., None] * nodes)
+        between = self._scale.value(_coarsened(self.centres[..., None] + self.scales[..., None] * nodes))
         values = np.hstack([np.broadcast_to(atoms, (len(odds), len(atoms))), between.reshape(len(odds), -1)])
         on_atoms, on_components = np.hsplit(chances, [len(atoms)])
         chances = np.hstack([on_atoms, np.repeat(on_components / len(_NODES), len(_NODES), axis=1)])
         if not median:
-            return (chances * values).sum(axis=1, keepdims=True)
+            mean, spread = self._scale.mean, self._scale.spread
+            means = mean + spread * _coarsened(
+                (chances * (values - mean) / spread).sum(axis=1, keepdims=True)
+            )
+            return means.clip(self._scale.minimum, self._scale.maximum)
         order = np.argsort(values, axis=1)
         middle = (np.take_along_axis(chances, order, 1).cumsum(axis=1) < 0.5).sum(axis=1, keepdims=True)
         return np.take_along_axis(values, np.take_along_axis(order, middle, 1), 1) + 0 * chances[:, :1]
@@ -132,3 +136,8 @@ class Conditional:
             below[rows], mass[rows] = low, np.where(high - low > 1e-13, high - low, 0)
             odds[rows, len(atoms) :] *= mass[rows]
         return odds, below, mass
+
+
+def _coarsened(numbers: np.ndarray) -> np.ndarray:
+    """Without the last digits, which depend on how many rows a product was taken over."""
+    return np.round(numbers, 7)

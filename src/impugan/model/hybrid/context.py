@@ -29,7 +29,7 @@ class Context:
 
     @property
     def hints(self) -> int:
-        return 1 + neighbours.HINTS if self.neighbours else 1
+        return 2 + neighbours.HINTS if self.neighbours else 2
 
     @cached_property
     def plain_inputs(self) -> np.ndarray:
@@ -55,6 +55,10 @@ class Context:
         parts = layout.ordered, layout.curves, curves_among_ordered
         return tuple(torch.tensor(part, dtype=torch.int64, device=self.mean.device) for part in parts)
 
+    @cached_property
+    def _limits(self) -> torch.Tensor:
+        return torch.from_numpy(self.layout.score_limits[:, self.layout.ordered]).to(self.mean.device)
+
     def view(self, timeline: Timeline | None, values: np.ndarray) -> View | None:
         return self.neighbours.view(timeline, values) if self.neighbours and timeline else None
 
@@ -64,15 +68,17 @@ class Context:
         """The inputs, and the hints at each number: rows by curves by hints. `scores` sets the precision."""
         ordered, curves, curves_among_ordered = self._positions
         known, mean = known.index_select(1, ordered).to(scores.dtype), self.mean.to(scores.dtype)
-        centred = (scores.index_select(1, ordered) - mean) * known
+        limits = self._limits.to(scores.dtype)
+        centred = (scores.index_select(1, ordered).clamp(*limits) - mean) * known
         guesses = conditional_means(self.covariance.to(scores.dtype), centred, known)
-        guesses = guesses.add_(centred).add_(mean).clamp_(-5, 5).float()
+        guesses = guesses.add_(centred).add_(mean).clamp_(*limits).float()
         hints = guesses.index_select(1, curves_among_ordered)[..., None]
         if not self.neighbours:
-            return torch.cat([features, guesses], dim=1), hints
+            return torch.cat([features, guesses], dim=1), hints.expand(-1, -1, 2)
         nearby = nearby or self.neighbours.nobody(len(features))
         around, anchored, told = (torch.from_numpy(part).to(features) for part in vars(nearby).values())
         anchored, told = anchored.index_select(1, curves)[..., None], told.index_select(1, curves)
         first = torch.where(anchored > 0, told[..., :1], hints)
-        hints = torch.cat([first, told[..., 1:], (hints - first).clamp(-3, 3)], dim=-1)
+        inside = first.clamp(*limits.index_select(1, curves_among_ordered)[..., None].float())
+        hints = torch.cat([first, inside, told[..., 1:], hints - inside], dim=-1)
         return torch.cat([features, guesses, around], dim=1), hints

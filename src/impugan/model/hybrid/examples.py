@@ -7,15 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from impugan.model.generator import Rows
-from impugan.model.hybrid.context import Context
 from impugan.model.hybrid.heads import Targets
 from impugan.model.hybrid.neighbours import Nearby
+from impugan.model.hybrid.task import Task
 
 _USUAL_HIDDEN = (0.1, 0.6)
 # Sampling starts from an empty row, so some examples hide nearly everything.
 _MOSTLY_HIDDEN_ROWS = 0.12
-_ROWS_WITH_DRAWS = 0.8
 _LONGEST_OUTAGE = 96
 
 
@@ -32,11 +30,12 @@ class Batch:
 
 
 class Examples:
-    """Holds the rows `chosen` for training on the device. `seen` marks the cells that can be scored."""
+    """Holds a task's chosen rows on the device."""
 
-    def __init__(
-        self, context: Context, rows: Rows, chosen: np.ndarray, seen: np.ndarray, generator: torch.Generator
-    ) -> None:
+    def __init__(self, task: Task, generator: torch.Generator) -> None:
+        context, rows, chosen, seen = task.context, task.rows, task.chosen, task.seen
+        # Columns never seen together are hidden from each other when drawing, so that case needs practice too.
+        self.rows_with_draws = 0.6 if task.plan.apart.any() else 1.0
         self.context, self.timeline, self.chosen, self.generator = context, rows.timeline, chosen, generator
         self.all_seen, self.seen = seen, self._tensor(seen[chosen])
         self.owners = self._tensor(context.layout.input_owners)
@@ -68,7 +67,7 @@ class Examples:
         if self.timeline:
             hidden, nearby = self._among_neighbours(places, hidden, mostly_hidden[:, 0])
         present, seen = self.present[places], self.seen[places]
-        known = present & ~hidden & (seen | (self._random(count, 1) < _ROWS_WITH_DRAWS))
+        known = present & ~hidden & (seen | (self._random(count, 1) < self.rows_with_draws))
         features = self.features.index_select(0, places).mul_(known.float().index_select(1, self.owners))
         inputs, hints = self.context.assemble(features, self.scores[places], known, nearby)
         return Batch(places, inputs, hints, present & seen & hidden, self.targets[places])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import joblib
@@ -52,8 +52,9 @@ class HybridGenerator:
             4_000, _CORRECTION_BUDGET // (network.members * passes) // max(1, len(margins) // passes // 3)
         )
         block = subsample(~np.isnan(rows.values), count, np.random.default_rng(training.seed))
-        sheet = Sheet(task.context, rows.values, block, task.context.view(rows.timeline, rows.values))
-        corrections = fit_corrections(sheet, task.plan, network, task.weights)
+        corrections = fit_corrections(
+            _sheet(task, network, block), rows.values, task.plan, network, task.weights
+        )
         return cls(
             task.recipe, Drawer(task.context, task.plan, network, corrections, training.seed), histories[0]
         )
@@ -102,6 +103,16 @@ class HybridGenerator:
             config["seed"],
         )
         return cls(recipe, drawer, config["history"])
+
+
+def _sheet(task: Task, network: Network, block: np.ndarray) -> Sheet:
+    """Where gaps have a pattern they are drawn, or a gap would give away the cells that decide it."""
+    rows, values = task.rows, task.rows.values
+    if task.has_pattern:
+        values = Drawer(task.context, task.plan, network).draw(
+            replace(rows, seeds=noise.mix(rows.seeds, 2**40)), 0, block
+        )
+    return Sheet(task.context, values, block, task.context.view(rows.timeline, values))
 
 
 def _train_teams(task: Task, training: Training) -> list[tuple[Network, History]]:

@@ -24,14 +24,25 @@ def components(outputs: torch.Tensor, hints: torch.Tensor) -> tuple[torch.Tensor
     """Logits, centres and log-scales from a curve's outputs.
 
     The first hint is a guess at the cell's score that the centres start from. The network decides
-    how much of each hint to add to that.
+    how much of each other hint to add to that.
     """
-    count = (outputs.shape[-1] - hints.shape[-1]) // 3
-    logits, centres, log_scales, gates = outputs.split([count, count, count, hints.shape[-1]], dim=-1)
-    offset = hints[..., :1] + (gates * hints).sum(-1, keepdim=True) * _GENTLY
-    spacing = torch.linspace(-0.5, 0.5, count, device=outputs.device) * (count > 1)
-    log_scales = (log_scales - 0.4).clamp(*_LOG_SCALE_LIMITS)
-    return logits.clamp(-_LOGIT_LIMIT, _LOGIT_LIMIT), offset + spacing + centres * _GENTLY, log_scales
+    guess, others = hints[..., :1], hints[..., 1:]
+    count = (outputs.shape[-1] - others.shape[-1]) // 3
+    logits, centres, log_scales, gates = outputs.split([count, count, count, others.shape[-1]], dim=-1)
+    centres = guess + (centres + (gates * others).sum(-1, keepdim=True)) * _GENTLY
+    return logits.clamp(-_LOGIT_LIMIT, _LOGIT_LIMIT), centres, log_scales.clamp(*_LOG_SCALE_LIMITS)
+
+
+def starting_biases(misses: torch.Tensor, count: int, hints: int) -> torch.Tensor:
+    """Biases that spread each curve's components over the errors of its first hint (NaN where there is none)."""
+    shares = torch.tensor([0.5, 0.9], device=misses.device)
+    typical, large = misses.abs().nanquantile(shares, dim=0).nan_to_num(0.7).clamp(0.01, 1.5)[..., None]
+    places = torch.linspace(0, 1, count + 2, device=misses.device)[1:-1]
+    centres = (places - 0.5) * 2 * typical / _GENTLY
+    log_scales = torch.lerp(typical.log(), (0.8 * large).log(), (2 * places - 1).abs())
+    return torch.cat(
+        [centres * 0, centres, log_scales, centres.new_zeros(len(centres), hints - 1)], dim=1
+    ).flatten()
 
 
 def column_outputs(

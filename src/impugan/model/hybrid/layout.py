@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -29,6 +30,13 @@ class Slot:
     curve: int | None
     ordered: int | None
 
+    @cached_property
+    def score_limits(self) -> np.ndarray:
+        """The network isn't shown scores beyond those it was trained on."""
+        if isinstance(self.margin, Scale) and self.margin.is_opened:
+            return self.margin.score(self.margin.seen)
+        return np.array([-_CLIP, _CLIP])
+
     def atom_positions(self, values: np.ndarray) -> np.ndarray:
         """Which atom each value is, or -1."""
         if not len(self.atoms):
@@ -53,7 +61,8 @@ class Slot:
             known = ~np.isnan(values)
             rest = features[:, len(self.atoms) :]
             rest[:, 0] = known
-            rest[:, 1] = scores.clip(-_CLIP, _CLIP)
+            scores, values = scores.clip(*self.score_limits), values.clip(*self.margin.seen)
+            rest[:, 1] = scores * known
             rest[:, 2] = np.where(known, (values - self.margin.mean) / self.margin.spread, 0).clip(
                 -_CLIP, _CLIP
             )
@@ -110,6 +119,7 @@ class Layout:
             self.choices += len(atoms)
             self.curves += [column] * is_curve
             self.ordered += [column] * is_ordered
+        self.score_limits = np.array([slot.score_limits for slot in self.slots]).T
         self.input_owners = self._owners([slot.inputs for slot in self.slots])
         self.choice_owners = self._owners([slot.choices for slot in self.slots])
 

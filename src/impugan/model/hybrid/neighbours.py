@@ -200,7 +200,7 @@ class SeriesView(View):
         season, others = self._departures(rows, known[:, numbers], before, after, share, anchored)
         guess = line + season + others
         per_number = [
-            guess,
+            guess.clip(*self.learnt.layout.score_limits[:, numbers]),
             later - earlier,
             both & (later == earlier),
             np.log1p(reach) / 2,

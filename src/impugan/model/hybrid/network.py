@@ -29,7 +29,7 @@ class Network:
         def random(rows: int, columns: int, spread: float) -> torch.Tensor:
             return spread * torch.randn(members, rows, columns, generator=generator, device=device)
 
-        curves = len(layout.curves) * (3 * recipe.components + hints)
+        curves = len(layout.curves) * (3 * recipe.components + hints - 1)
         weights = {"input": random(inputs, width, 0.5 * len(layout.slots) ** -0.5)}
         weights["input_bias"] = random(1, width, 0.3)
         for block in range(recipe.blocks):

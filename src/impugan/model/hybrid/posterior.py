@@ -25,10 +25,10 @@ _FEWEST_ROWS = 3
 _MOST_TERMS = 48
 _MOST_INTERACTING = 5
 _ROWS_A_TERM = 8
-_CHEAP_TERMS_A_ROW = 0.03
+_CHEAP_TERMS_A_ROW = 0.05
 # The prior precision of all the terms together.
 _NUMBER_PRIOR, _LEVEL_PRIOR = 0.25, 0.7
-_BARELY_SPANNED = 0.04
+_BARELY_SPANNED = 0.03
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Correction:
         if is_number:
             residuals = (residuals / np.sqrt(variance + typical)).clip(-4, 4)
             row_information = variance / (variance + typical)
-            information = np.clip((residuals**2).mean(axis=(0, 1)) / row_information.mean(), 0.3, 2)
+            information = np.clip((residuals**2).mean(axis=(0, 1)) / row_information.mean(), 0.3, 3)
         else:
             shares = expected.mean(axis=0).clip(1e-6, 1 - 1e-6)
             row_information, information = (
@@ -100,6 +100,8 @@ class Correction:
         sizes, axes = np.linalg.eigh(gram)
         sizes = sizes.clip(min=0)[:, None]
         design_effect = max(1.0, float((weights**2).mean()))
+        # Residuals larger than the network expects mean less information, not more.
+        information = np.minimum(information, 1 / information)
         variances = _spanned(sizes, gram) * design_effect / (sizes * information / share + prior)
         if not is_number:
             # Noise in a logit would raise a rare level's share.
@@ -111,10 +113,12 @@ class Correction:
 
 
 @torch.inference_mode()
-def fit_corrections(sheet: Sheet, plan: Plan, network: Network, weights: np.ndarray) -> dict[int, Correction]:
-    """A correction for each column, from the rows of the sheet in which it is observed."""
-    plain, observed = sheet.context.plain_inputs, ~np.isnan(sheet.cells)
-    shares = observed.sum(axis=0) / np.maximum((~np.isnan(sheet.values)).sum(axis=0), 1)
+def fit_corrections(
+    sheet: Sheet, values: np.ndarray, plan: Plan, network: Network, weights: np.ndarray
+) -> dict[int, Correction]:
+    """A correction for each column, from the rows of the sheet in which `values` has it."""
+    plain, observed = sheet.context.plain_inputs, ~np.isnan(values[sheet.block])
+    shares = observed.sum(axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1)
     corrections = {}
     for columns in plan.together(plan.order(0)):
         columns = [column for column in columns if observed[:, column].sum() >= _FEWEST_ROWS]

@@ -62,8 +62,8 @@ class Task:
     def redraws_after(self, checks: int) -> bool:
         """Whether to draw the gaps afresh. Cells known as ranges are learnt from through these draws alone."""
         if self.has_ranges:
-            return checks <= 4 or checks % 2 == 0
-        return self.has_pattern and checks in (2, 5, 9)
+            return checks <= 4 or checks in (6, 8, 10)
+        return self.has_pattern and checks in (1, 3, 6)
 
 
 def _gaps_have_pattern(layout: Layout, values: np.ndarray) -> bool:

@@ -14,7 +14,7 @@ from impugan.model.generator import Progress
 from impugan.model.hybrid.adversary import Adversary
 from impugan.model.hybrid.drawing import Drawer
 from impugan.model.hybrid.examples import Batch, Examples
-from impugan.model.hybrid.heads import Likelihood
+from impugan.model.hybrid.heads import Likelihood, starting_biases
 from impugan.model.hybrid.network import Network
 from impugan.model.hybrid.optimiser import Optimiser
 from impugan.model.hybrid.schedule import Schedule
@@ -35,22 +35,24 @@ class Team:
         self.network = Network.start(
             context.layout, context.inputs, context.hints, self.recipe, self.generator
         )
-        self.average = self.network.copy()
-        for weight in self.network.weights.values():
-            weight.requires_grad_()
         self.optimiser = Optimiser(self.network.weights, self.recipe.weight_decay)
         self.likelihood = Likelihood(context.layout, self.generator.device)
         self.adversary = Adversary(context, self.generator) if self.recipe.critic_weight else None
-        self.examples = Examples(context, task.rows, task.chosen, task.seen, self.generator)
+        self.examples = Examples(task, self.generator)
         held = torch.from_numpy(self._held_out_rows()).to(self.generator.device)
         weights = torch.from_numpy(task.weights[task.chosen]).float().to(self.generator.device)
         self.training_weights, self.held_weights = weights * ~held, weights * held
         self.units_kept = self._dropout_masks()
+        self.held_out = self._held_out_batch()
+        self._start_from_hints()
+        self.average = self.network.copy()
+        for weight in self.network.weights.values():
+            weight.requires_grad_()
         if task.has_ranges:
             self._redraw_gaps(0)
 
     def train(self, progress: Progress) -> tuple[Network, History]:
-        schedule, batches, held_out = Schedule(self.recipe.steps), self._batches(), self._held_out_batch()
+        schedule, batches = Schedule(self.recipe.steps), self._batches()
         best, best_loss, history, step = self.average.copy(), math.inf, [], 0
         while step < schedule.end:
             step += 1
@@ -58,15 +60,28 @@ class Team:
             if not schedule.is_check(step):
                 continue
             with torch.no_grad():
-                held_loss = float(self._loss(self.average, held_out, self.held_weights))
+                held_loss = float(self._loss(self.average, self.held_out, self.held_weights))
             schedule.record(step, held_loss)
             history.append({"step": step, "loss": float(loss), "held_out": held_loss})
             if held_loss <= best_loss + _TOLERANCE:
                 best, best_loss = self.average.copy(), min(held_loss, best_loss)
             if step < schedule.end - schedule.interval and self.task.redraws_after(len(history)):
                 self._redraw_gaps(step)
+                best_loss = math.inf  # the held-out rows keep their gaps, so they favour what came before
             progress(step / schedule.end)
         return best, history
+
+    def _start_from_hints(self) -> None:
+        context, device = self.task.context, self.generator.device
+        if curves := context.layout.curves:
+            batch = self.examples.batch(
+                torch.randint(len(self.task.chosen), (2_000,), generator=self.generator, device=device)
+            )
+            misses = self.examples.scores[batch.places][:, curves] - batch.hints[..., 0]
+            misses = misses.where(batch.scored[:, curves], torch.nan)
+            self.network.weights["curves_bias"] += starting_biases(
+                misses, self.recipe.components, context.hints
+            )
 
     def _step(self, step: int, batch: Batch, pool: Batch, rate: float) -> torch.Tensor:
         recipe, weights = self.recipe, list(self.network.weights.values())

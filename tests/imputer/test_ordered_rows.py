@@ -1,0 +1,100 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+
+from impugan import ImpuGAN, ImpuganError, ImpuganWarning
+
+
+def wander(rng, rows, memory=0.95):
+    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=rows))
+
+
+@pytest.fixture(scope="module")
+def feed():
+    """Two stations' hourly readings: a daily wave on a slow drift, and a sensor that follows the first."""
+    rng, stations = np.random.default_rng(0), []
+    for name, level in (("hill", 0), ("vale", 5)):
+        times = pd.date_range("2022-03-01", periods=1_500, freq="h", tz="Europe/Paris")
+        drift = wander(rng, 1_500)
+        heat = level + drift + np.sin(2 * np.pi * times.hour / 24)
+        stations.append(
+            pd.DataFrame({"at": times, "station": name, "heat": heat, "twin": drift + wander(rng, 1_500) / 4})
+        )
+    return pd.concat(stations, ignore_index=True)
+
+
+@pytest.fixture(scope="module")
+def out(feed):
+    return feed.index % 100 // 20 == 3
+
+
+@pytest.fixture(scope="module")
+def gappy(feed, out):
+    return feed.assign(heat=feed["heat"].mask(out))
+
+
+@pytest.fixture(scope="module")
+def ordered(gappy, tmp_path_factory):
+    path = tmp_path_factory.mktemp("ordered") / "model"
+    ImpuGAN(time="at", group="station", random_state=0).fit(gappy.sample(frac=1, random_state=0)).save(path)
+    return path
+
+
+def test_best_guesses_beat_a_straight_line_in_any_row_order(feed, gappy, out, ordered):
+    imputer = ImpuGAN.load(ordered).set_params(fill="best")
+    guesses = imputer.transform(gappy)["heat"]
+    ours, line = (
+        (fills - feed["heat"])[out].abs().mean() for fills in (guesses, gappy["heat"].interpolate())
+    )
+    assert ours < 0.4 * line
+    shuffled = imputer.transform(gappy.sample(frac=1, random_state=1))["heat"].sort_index()
+    np.testing.assert_allclose(shuffled, guesses)
+
+
+def test_a_drawn_path_is_as_smooth_as_the_truth_and_meets_its_ends(feed, gappy, out, ordered):
+    drawn = ImpuGAN.load(ordered).transform(gappy.assign(twin=feed["twin"].mask(out)))["heat"]
+    edges = out != np.roll(out, 1)
+    for rows, tolerance in ((out, 0.3), (edges, 0.4)):
+        assert drawn.diff()[rows].std() == pytest.approx(feed["heat"].diff()[rows].std(), rel=tolerance)
+
+
+def test_rows_without_neighbours_are_still_filled(gappy, ordered):
+    imputer = ImpuGAN.load(ordered)
+    assert imputer.transform(gappy[60:61]).notna().all(axis=None)
+    assert imputer.transform(gappy.assign(at=gappy["at"].mask(gappy.index % 70 == 0))).notna().all(axis=None)
+    assert imputer.sample(500, where={"station": "vale"})["heat"].mean() == pytest.approx(5, abs=1)
+    with pytest.raises(ImpuganError, match="lacks 'at'"):
+        imputer.transform(gappy.drop(columns="at"))
+
+
+@pytest.mark.parametrize("fill", ["draw", "best"])
+def test_past_only_never_looks_ahead(gappy, brief, fill):
+    hill = gappy[:500].assign(twin=lambda rows: rows["twin"].mask(rows.index % 9 == 0))
+    imputer = brief(time="at", past_only=True, fill=fill).fit(hill)
+    pd.testing.assert_frame_equal(imputer.transform(hill[:270]), imputer.transform(hill)[:270])
+
+
+def test_a_trend_at_irregular_steps_is_followed_beyond_the_fitted_range(quick, punch):
+    rng = np.random.default_rng(0)
+    times = np.cumsum(rng.exponential(size=1_600))
+    table = pd.DataFrame({"t": times, "level": 10 + times / 10 + wander(rng, 1_600)})
+    gappy = punch(table, ["level"])
+    filled = quick(time="t", fill="best").fit(gappy[:1_000]).transform(gappy[1_000:])
+    assert (filled["level"] - table["level"])[gappy["level"].isna()].abs().mean() < 1.5
+
+
+def test_a_group_alone_lends_its_mean_even_to_new_groups(quick, punch):
+    rng = np.random.default_rng(0)
+    clinics = np.repeat(np.arange(300), 8)
+    table = pd.DataFrame({"clinic": clinics, "y": rng.normal(0, 3, 300)[clinics] + rng.normal(size=2_400)})
+    gappy = punch(table, ["y"])
+    filled = quick(group="clinic", fill="best").fit(gappy[:1_600]).transform(gappy[1_600:])
+    assert (filled["y"] - table["y"])[gappy["y"].isna()].std() < 1.5
+
+
+def test_ordered_rows_are_noticed(gappy, people, brief, recwarn):
+    with pytest.warns(ImpuganWarning, match='set time = "at"'):
+        brief().fit(gappy)
+    brief().fit(people.assign(seen=pd.date_range("2020-01-01", periods=600)))
+    assert not any("ordered in time" in str(item.message) for item in recwarn)
