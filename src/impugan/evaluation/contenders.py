@@ -119,6 +119,6 @@ def _complete_as_numbers(imputer: Any, values: np.ndarray, schema: Schema, m: in
     given = wide.loc[:, present]
     imputer.fit(given)
     tables = [narrow(imputer.transform(given.copy())) for _ in range(2)]
-    if np.array_equal(*tables, equal_nan=True):  # type: ignore[call-arg]
+    if np.array_equal(tables[0], tables[1], equal_nan=True):
         return tables[:1]
     return tables + [narrow(imputer.transform(given.copy())) for _ in range(m - 2)]

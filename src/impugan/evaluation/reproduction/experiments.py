@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -18,7 +19,7 @@ import polars as pl
 from impugan import __version__, metrics
 from impugan.atomic import replacing
 from impugan.baselines import GAIN, FixedValue, GlobalMean, RandomDraws
-from impugan.errors import ImpuganError, unknown
+from impugan.errors import ImpuganError, ImpuganWarning, unknown
 from impugan.evaluation.amputation import ampute, without
 from impugan.evaluation.reproduction.datasets import AUTHORS_SPLIT, LAYOUTS, Dataset, load, paper_folder
 from impugan.imputer import ImpuGAN
@@ -83,7 +84,9 @@ def reproduce(plan: Plan, report: Callable[[str], None]) -> pd.DataFrame:
             path = experiment.folder / f"{method} {case}.json"
             if not path.exists():
                 report(f"{name}: {method}, {case}")
-                scores = compute()
+                # Notices advise changes to the spec, and here the paper fixes how the data is read.
+                with warnings.catch_warnings(action="ignore", category=ImpuganWarning):
+                    scores = compute()
                 with replacing(path) as temporary:
                     temporary.write_text(json.dumps(scores))
             rows += [(name, method, case, measure, value) for measure, value in _kept(path).items()]

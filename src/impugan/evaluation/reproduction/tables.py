@@ -37,7 +37,7 @@ Table = tuple[str, list[str], list[list[str]]]
 
 
 def lay_out(scores: pd.DataFrame, numbers: Sequence[int]) -> Iterator[Table]:
-    """The title, headers and rows of each of the numbered tables."""
+    """The title, headers and rows of each of the numbered tables that has scores."""
     sampled = scores["case"].isin(["unconditional", "hard-conditioned"])
     scores = scores.assign(method=scores["method"].mask(sampled, scores["method"] + ", " + scores["case"]))
     for title, measures in (TABLES[number] for number in sorted(set(numbers))):
@@ -48,7 +48,8 @@ def lay_out(scores: pd.DataFrame, numbers: Sequence[int]) -> Iterator[Table]:
             published = dict(zip(_MEASURES, _PUBLISHED.get(labels, "").split()))
             cells = [_cell(part["value"][part["measure"] == name], published.get(name)) for name in measures]
             rows.append([*labels, *cells])
-        yield title, ["data", "method", *measures], rows
+        if rows:
+            yield title, ["data", "method", *measures], rows
 
 
 def markdown(tables: Sequence[Table]) -> str:
