@@ -187,3 +187,14 @@ def test_a_total_for_all_series_adds_up_in_each(combine):
     table = combine(sources, time="at", group="site", every="1h").table
     assert table["rain"][:48].tolist() == table["rain"][48:].tolist()
     assert table["rain"][24:48].sum() == pytest.approx(300)
+
+
+def test_a_feed_known_only_at_a_coarser_rate_follows_its_readings(combine):
+    slow = feed("2024-01-01", "4h", y=wave(200)[::4]).drop([20, 21])
+    sources = [feed("2024-01-01", "h", x=np.arange(197) % 5), slow]
+    best = combine(sources, time="at", every="1h", fill="best").table["y"]
+    line = np.interp(range(197), 4 * slow.index, slow["y"])
+    np.testing.assert_allclose(best[:76], line[:76], atol=0.051)
+    first, second = (table["y"] for table in combine(sources, time="at", every="1h").impute(2))
+    assert first.notna().all() and not first[:76].equals(second[:76])
+    assert np.abs(first - wave(197))[:76].mean() < 0.6

@@ -77,7 +77,10 @@ def test_a_saved_fusion_harmonises_new_batches(combine, people, tmp_path):
         units={"height": "inch"},
     )
     combine([Source(people, "fine", units={"height": "cm"}), coarse]).save(tmp_path / "f")
-    [row] = Fusion.load(tmp_path / "f").apply({"coarse": coarse.data[:1]}).table.to_dict("records")
+    loaded = Fusion.load(tmp_path / "f")
+    with pytest.raises(ImpuganError, match="other settings than in fitting: 'units'"):
+        loaded.apply([Source(coarse.data, "coarse", units={"height": "cm"})])
+    row, _ = loaded.apply([coarse]).table.to_dict("records")
     assert row["height"] == 177.8 and row["age"] >= 65 and row["sex"] in ("male", "female")
 
 

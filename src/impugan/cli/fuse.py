@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from impugan.cli import options
 from impugan.cli.console import progress, say
-from impugan.errors import ImpuganError, listing
+from impugan.errors import ImpuganError, listing, notice
 
 if TYPE_CHECKING:
     from impugan.fusion import Fusion, Source
@@ -72,6 +72,8 @@ def fuse(
             raise ImpuganError(
                 "A saved fusion is already trained. Leave out --key, --method, --effort and --set."
             )
+        if declared:
+            notice(f"The saved fusion has its own settings, so the spec's {listing(declared)} aren't used.")
         loaded = fusion.Fusion.load(model, device or "auto", fill=fill, random_state=seed)
         result = loaded.apply([source for source in sources if source.data])
     else:

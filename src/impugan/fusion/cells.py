@@ -54,24 +54,20 @@ def merge_cells(layout: Layout) -> Cells:
     values, origins, conflicts = [], [], []
     limits: dict[str, pl.Series] = {}
     totals: dict[str, pl.Series] = {}
-    for name in dict.fromkeys(
-        [*layout.key * bool(plan.every), *(n for p in layout.parts for n in p.columns)]
-    ):
-        if name == plan.source_column:
-            continue
+    steps = pl.DataFrame() if layout.steps is None else layout.steps
+    names = dict.fromkeys([*steps.columns, *(name for part in layout.parts for name in part.columns)])
+    for name in (name for name in names if name != plan.source_column):
         holders = [part for part in layout.parts if part.has([name])]
         givers = [p for p in holders if p in layout.own or name not in layout.join_columns(p)]
         value, origin, limit, disagreements = _merge([_offer(layout, part, name) for part in givers], plan)
-        if layout.steps is not None and name in layout.steps:
-            value, origin = layout.steps[name], origin.fill_null(FILLED)
+        if name in steps:
+            value, origin = steps[name], origin.fill_null(FILLED)
         values.append(value)
         origins.append(origin.cast(origin_type).alias(name))
         conflicts += disagreements
         limits |= {name: limit} if limit.count() else {}
         totals |= _totals(layout, givers, name)
-    in_steps = layout.steps is not None and plan.source_column in layout.steps
-    sources = layout.steps[plan.source_column] if in_steps else layout.source_names()  # type: ignore[index]
-    table = pl.DataFrame([*values, sources.alias(plan.source_column)])
+    table = pl.DataFrame([*values, steps.get_column(plan.source_column, default=layout.source_names())])
     return Cells(table, pl.DataFrame(origins), limits, totals, _decided(conflicts, plan))
 
 

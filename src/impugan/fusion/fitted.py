@@ -11,6 +11,7 @@ from impugan import archive
 from impugan.errors import ImpuganError, listing, notice
 from impugan.fusion import inputs
 from impugan.fusion.assembly import Assembly
+from impugan.fusion.between import coarse_columns
 from impugan.fusion.oversights import Profiles, profiles
 from impugan.fusion.part import Part
 from impugan.fusion.plan import Plan
@@ -18,15 +19,15 @@ from impugan.imputer import ImpuGAN
 from impugan.model.generator import Progress
 
 _ENOUGH_STEPS = 20
-_PLAIN_FIELDS = ("columns", "lookups", "even", "profiles")
+_PLAIN_FIELDS = ("columns", "lookups", "even", "coarse", "profiles")
 
 
 @dataclass(frozen=True)
 class Models:
     """One imputer for the fused table, and one for each feed that is joined by time to unordered rows.
 
-    `columns` are those of the fused table, `lookups` those of each looked-up source, and `even` those
-    whose totals are split evenly because no source shows how they vary from step to step.
+    `columns` are those of the fused table, `lookups` those of each looked-up source. No source shows
+    how the totals in `even`, or the readings in `coarse`, vary from step to step.
     """
 
     plan: Plan
@@ -35,6 +36,7 @@ class Models:
     columns: list[str]
     lookups: dict[str, list[str]]
     even: list[str]
+    coarse: dict[str, int]
     profiles: Profiles
 
     @classmethod
@@ -47,7 +49,8 @@ class Models:
             )
         if even := [name for name in cells.totals if table[name].count() < _ENOUGH_STEPS]:
             notice(f"No source shows how {listing(even)} varies between steps, so it is split evenly.")
-        frame = inputs.model_frame(assembly, even)
+        coarse = {n: s for n, s in coarse_columns(assembly).items() if not inputs.in_expression(n, plan.spec)}
+        frame = inputs.model_frame(assembly, even, coarse, seed=0)
         spec = inputs.model_spec(assembly, frame)
         frame = frame.drop(set(assembly.unmodelled()) - {*spec.key, *spec.columns})
         imputer = ImpuGAN(**spec.to_mapping(), **arguments)
@@ -62,6 +65,7 @@ class Models:
             [*table.columns[:-1], *formulas, plan.source_column],
             {part.name: part.columns for part in keyed},
             even,
+            coarse,
             profiles(layout.parts, [column.name for column in imputer.schema_.modelled]),
         )
 

@@ -13,7 +13,7 @@ from impugan.fusion.advice import spec_lines
 from impugan.fusion.duplicates import complete, one_row_per_key
 from impugan.fusion.part import HIDDEN, ROW, TOTAL, WEIGHT, Part, limit_of, total_of
 from impugan.fusion.plan import Plan
-from impugan.fusion.source import EVERY_COLUMN
+from impugan.fusion.source import EVERY_COLUMN, Source
 
 _END, _STEP, _STEPS, _COUNT = (f"{HIDDEN}{word}" for word in ("end", "step", "steps", "count"))
 _DAY = 86_400
@@ -41,7 +41,7 @@ def on_grid(feeds: list[Part], plan: Plan) -> tuple[pl.DataFrame, list[Part], di
     readings = [feed for feed, _ in cleaned]
     grid = _grid(readings, time, every)
     stepped = [_stepped(feed, grid, [name for name in group if name in feed.columns]) for feed in readings]
-    starts = grid.edges.cast(pl.Date) if by_date and not _seconds(every) % _DAY else grid.edges
+    starts = grid.edges.cast(pl.Date) if by_date and not seconds(every) % _DAY else grid.edges
 
     def timed(frame: pl.DataFrame) -> pl.DataFrame:
         return frame.with_columns(starts.gather(frame[_STEP])).drop(_STEP)
@@ -87,13 +87,13 @@ def _readings(feed: Part, time: str, group: list[str]) -> tuple[Part, int]:
 def _usual_period(frame: pl.DataFrame, time: str, group: list[str]) -> str | None:
     """The usual time between readings; `None` if they come irregularly, as events do."""
     gaps = frame.select(pl.col(time).diff().over(group or pl.lit(0)).dt.total_milliseconds() / 1000)
-    seconds = gaps.to_series().drop_nulls().to_numpy()
-    if not len(seconds):
+    spacings = gaps.to_series().drop_nulls().to_numpy()
+    if not len(spacings):
         return None
-    usual = float(np.quantile(seconds, 0.4, method="lower"))
-    if np.mean(np.abs(seconds - usual) <= 0.12 * usual) < 0.5:
+    usual = float(np.quantile(spacings, 0.4, method="lower"))
+    if np.mean(np.abs(spacings - usual) <= 0.12 * usual) < 0.5:
         return None
-    usual = float(np.median(seconds[np.abs(seconds - usual) <= 0.12 * usual]))
+    usual = float(np.median(spacings[np.abs(spacings - usual) <= 0.12 * usual]))
     days = usual / _DAY
     for months in (1, 3, 6, 12):
         on_one_day = (
@@ -108,18 +108,22 @@ def _usual_period(frame: pl.DataFrame, time: str, group: list[str]) -> str | Non
     return f"{max(1, round(usual * 1000))}ms"
 
 
-def _seconds(length: str) -> float:
+def seconds(length: str) -> float:
     start = dt.datetime(2001, 1, 1)
     return (pl.Series([start]).dt.offset_by(length)[0] - start).total_seconds()
+
+
+def is_coarser(source: Source, every: str) -> bool:
+    return source.period is not None and seconds(source.period) > 1.05 * seconds(every)
 
 
 def _grid(feeds: list[Part], time: str, every: str) -> Grid:
     starts = pl.concat([feed.frame[time] for feed in feeds])
     ends = pl.concat([feed.frame[_END] for feed in feeds])
-    if starts.is_empty() or not _seconds(every):
+    if starts.is_empty() or not seconds(every):
         raise ImpuganError("A grid needs at least one reading, and an `every` above zero.")
     first, last = starts.sort().head(1), ends.sort().tail(1)
-    steps = (last - first).dt.total_seconds()[0] / _seconds(every)
+    steps = (last - first).dt.total_seconds()[0] / seconds(every)
     if steps > max(_ALWAYS_ALLOWED, _MOST_STEPS_PER_READING * len(starts)):
         raise ImpuganError(
             f"From {first[0]} to {last[0]} there are {steps:,.0f} steps of {every}, for {len(starts):,} "
@@ -147,8 +151,8 @@ def _stepped(feed: Part, grid: Grid, group: list[str]) -> Part:
             and not frame[name].dtype.is_numeric()
         ):
             raise ImpuganError(f"Column {name!r} of {source.label} isn't numbers, so it has no {aggregate}.")
-    is_coarser = source.period and _seconds(source.period) > 1.05 * _seconds(grid.every)
-    stepped = (_spread if is_coarser else _aggregated)(replace(feed, frame=frame), grid, group, how)
+    to_steps = _spread if is_coarser(source, grid.every) else _aggregated
+    stepped = to_steps(replace(feed, frame=frame), grid, group, how)
     return replace(feed, source=replace(source, key=(*group, grid.time), tolerance=None), frame=stepped)
 
 
@@ -174,9 +178,9 @@ def _aggregated(feed: Part, grid: Grid, group: list[str], how: dict[str, str | N
         lengths = grid.edges.diff().slice(1).dt.total_milliseconds().gather(stepped[_STEP]) / 1000
         period = feed.source.period
         by_calendar = period.endswith(("d", "w", "mo", "y"))  # a day may last 23 hours, a month 28 days
-        expected = (lengths / _seconds(period) + (0.4 if by_calendar else 1e-6)).floor()
+        expected = (lengths / seconds(period) + (0.4 if by_calendar else 1e-6)).floor()
         overhang = (frame[_END] - grid.edges.gather(frame[_STEP] + 1)).dt.total_milliseconds() / 1000
-        if sums and (overhang > 0.25 * _seconds(period)).any():
+        if sums and (overhang > 0.25 * seconds(period)).any():
             notice(
                 f"Readings of {feed.source.label} run across the steps of {grid.every}. "
                 "Each counts wholly toward the step in which it starts."

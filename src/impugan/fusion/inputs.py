@@ -10,15 +10,22 @@ import numpy as np
 import polars as pl
 
 from impugan.fusion.assembly import Assembly
+from impugan.fusion.between import curve_between
 from impugan.fusion.part import HIDDEN, WEIGHT, Part, limit_of
 from impugan.fusion.totals import Totals
 from impugan.schema import quantities
 from impugan.spec import ColumnSpec, Spec
 
 
-def model_frame(assembly: Assembly, even: list[str]) -> pl.DataFrame:
-    """The table with one source a row, and the columns that weights, totals and formulas add."""
+def model_frame(
+    assembly: Assembly, even: list[str], coarse: dict[str, int], seed: int | None
+) -> pl.DataFrame:
+    """The table with one source a row, and the columns that weights, totals and formulas add.
+
+    Columns that no source has at the grid's rate are spread over their steps, as the model can't learn how.
+    """
     plan, frame = assembly.plan, assembly.table
+    frame = frame.with_columns(curve_between(assembly, n, coarse[n], seed) for n in coarse if n in frame)
     if not plan.every:
         frame = frame.with_columns(assembly.layout.source_names(first_only=True))
     elif plan.source_column not in plan.key:

@@ -196,7 +196,7 @@ class Fusion:
             raise unknown("source", name, plan.sources, "this fusion")
         for name, source in plan.sources.items():
             if name in given:
-                batch[name] = replace(source, data=given[name].data, file=given[name].file or source.file)
+                batch[name] = source.with_batch(given[name])
             elif name in self._models.lookups:  # with no rows, it still says which rows must be filled alike
                 empty = pl.DataFrame(schema=dict.fromkeys(self._models.lookups[name], pl.Null))
                 batch[name] = Source(empty, name, key=source.key, tolerance=source.tolerance)

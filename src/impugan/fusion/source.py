@@ -5,10 +5,10 @@ from __future__ import annotations
 import numbers
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
-from impugan.errors import ImpuganError, unknown
+from impugan.errors import ImpuganError, listing, unknown
 
 AGGREGATES = ("mean", "sum", "last", "first", "min", "max", "median")
 _CHOICES = {
@@ -105,6 +105,16 @@ class Source:
     @property
     def label(self) -> str:
         return f"source {self.name!r}" if self.name else "a source"
+
+    def with_batch(self, batch: Source) -> Source:
+        """This source with a new batch's data, which may repeat its settings but not change them."""
+        fitted, given = self.to_mapping(), batch.to_mapping()
+        if changed := [key for key in given if key not in ("key", "file") and given[key] != fitted.get(key)]:
+            raise ImpuganError(
+                f"The batch of {self.label} has other settings than in fitting: {listing(changed)}. "
+                "Bring it to the form that the source had then, or fuse anew."
+            )
+        return replace(self, data=batch.data, file=batch.file or self.file)
 
     def to_mapping(self) -> dict[str, Any]:
         """The settings, without the data, in a form that JSON can hold."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 import polars as pl
 
 from impugan.fusion import inputs
@@ -9,6 +10,7 @@ from impugan.fusion.assembly import Assembly
 from impugan.fusion.fitted import Models
 from impugan.fusion.part import Part
 from impugan.fusion.totals import Totals
+from impugan.model import noise
 
 _NEVER_FILLED = "keys, weights, identifiers and columns new to the model are never filled"
 
@@ -19,7 +21,8 @@ class Completion:
     def __init__(self, models: Models, assembly: Assembly, number: int | None) -> None:
         self._models, self._assembly, self._number = models, assembly, number
         self._imputer, self._layout = models.imputer, assembly.layout
-        names, frame = models.imputer.schema_.names, inputs.model_frame(assembly, models.even)
+        names = models.imputer.schema_.names
+        frame = inputs.model_frame(assembly, models.even, models.coarse, self._seed())
         self._frame = frame.with_columns(pl.lit(None).alias(n) for n in names if n not in frame)[names]
         self._within = inputs.within(assembly.cells.limits, names)
         for part in self._layout.lookups:
@@ -33,6 +36,11 @@ class Completion:
         else:
             self.table, reasons = self._output(self._draw()), {}
         self.unfilled = {s.name: reasons.get(s.name, _NEVER_FILLED) for s in self.table if s.has_nulls()}
+
+    def _seed(self) -> int | None:
+        state = self._imputer.random_state
+        seed = state if isinstance(state, int) else self._imputer.seed_
+        return None if self._imputer.fill == "best" else int(noise.mix(np.uint64(seed), self._number or 0))
 
     def _draw(self) -> pl.DataFrame:
         return self._imputer.draw(self._frame, self._number, within=self._within)

@@ -81,11 +81,8 @@ def _spelt(values: pl.Series, origins: pl.Series, fusion: Fusion, like: TableFil
     usable = (notation for part, (_, notation) in typed.items() if _decimal(part.file) == _decimal(like))
     notation = next((notation for notation in usable if _can_spell(notation, distinct)), None)
     if notation is None:
-        return (
-            as_text(values).str.replace(".", _decimal(like), literal=True)
-            if values.dtype.is_float()
-            else values
-        )
+        is_float = values.dtype.is_float()
+        return as_text(values).str.replace(".", _decimal(like), literal=True) if is_float else values
     text = values.replace_strict(distinct, notation.spell(distinct), default=None, return_dtype=pl.String)
     for part, (cells, _) in typed.items():
         cells = cells.gather(layout.positions[part.name])
