@@ -17,29 +17,20 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-TESTED_TORCH = "torch==2.13.0"
-CPU_BUILDS = "https://download.pytorch.org/whl/cpu"
+CPU_TORCH = ("2.13.0", "2.14.1")
 
 
 def python(*arguments: str, quiet: bool = False) -> bool:
     return not subprocess.run([PYTHON, *arguments], cwd=ROOT, capture_output=quiet).returncode
 
 
-def install_torch() -> None:
-    """On Linux the usual build brings gigabytes of CUDA, so without a GPU a CPU build is tried first."""
-    if (
-        sys.platform != "linux"
-        or shutil.which("nvidia-smi")
-        or python("-m", "pip", "show", "torch", quiet=True)
-    ):
-        return
-    print("Looking for the CPU build of PyTorch...", flush=True)
-    for source in ([], ["--index-url", CPU_BUILDS]):
-        if python(
-            "-m", "pip", "install", "--no-deps", "--retries", "1", *source, f"{TESTED_TORCH}+cpu", quiet=True
-        ):
-            return
-    print("None was found; pip will install its usual build.", flush=True)
+def prefer_cpu_torch() -> None:
+    """On Linux the usual build brings gigabytes of CUDA. Without a GPU, take a CPU build if pip can see one."""
+    has_torch = python("-m", "pip", "show", "torch", quiet=True)
+    if sys.platform == "linux" and not has_torch and not shutil.which("nvidia-smi"):
+        builds = (f"torch=={version}+cpu" for version in CPU_TORCH)
+        if not any(python("-m", "pip", "install", "--no-deps", build, quiet=True) for build in builds):
+            print("pip sees no CPU build of PyTorch, so it will take the larger one. See docs/install.md.")
 
 
 def set_up(target: str) -> None:
@@ -49,7 +40,7 @@ def set_up(target: str) -> None:
         return
     if not PYTHON.exists():
         venv.create(ENVIRONMENT, with_pip=True)
-    install_torch()
+    prefer_cpu_torch()
     print("Installing impugan into .venv...", flush=True)
     if not python("-m", "pip", "install", "--quiet", "--editable", target):
         sys.exit("The installation failed; pip's message is above.")

@@ -27,10 +27,6 @@ class Case:
     def name(self) -> str:
         return f"{self.table}-{self.mechanism}" + ("" if self.rows == 10_000 else "-full")
 
-    @property
-    def seconds_allowed(self) -> int:
-        return 400 if self.rows == 10_000 else 1500
-
     def load(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The truth, and the same table with cells hidden."""
         folder = "paper" if self.table in ("pima", "heart", "adult") else "complete"

@@ -18,6 +18,7 @@ from benchmarks.data import CACHE
 from benchmarks.quality.cases import Case
 
 DRAWS = 5
+SECONDS_ALLOWED = 400
 PEERS = ("miceforest", "mice-cart", "lightgbm", "mice-default", "iterative", "mice-rf")
 
 
@@ -52,7 +53,7 @@ def _run(case: Case, peer: str) -> None:
     try:
         # Chains are independent, so a peer that can't make its pace is stopped early.
         for chain in range(1 if peer == "lightgbm" else DRAWS):
-            allowed = case.seconds_allowed * (1 if peer == "lightgbm" else (chain + 1) / DRAWS) - seconds
+            allowed = SECONDS_ALLOWED * (1 if peer == "lightgbm" else (chain + 1) / DRAWS) - seconds
             (filled,), spent = _chain(table, peer, chain, allowed)
             tables.append(filled)
             seconds += spent

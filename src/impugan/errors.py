@@ -7,6 +7,7 @@ import importlib
 import os
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -43,6 +44,14 @@ def unknown(what: str, name: object, known: Iterable[object], where: str = "") -
     hint = f" Did you mean {close[0]!r}?" if close else ""
     place = f" in {where}" if where else ""
     return ImpuganError(f"Unknown {what} {name!r}{place}.{hint} Choose from: {listing(known, 30)}.")
+
+
+def check_column_names(names: list[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ImpuganError(f"More than one column is named {listing(repeated)}. Give each its own name.")
+    # Polars takes such a name for a pattern that selects other columns.
+    if patterns := [name for name in names if name == "*" or (name[:1], name[-1:]) == ("^", "$")]:
+        raise ImpuganError(f"A column can't be named {listing(patterns)}. Give it another name.")
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

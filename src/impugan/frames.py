@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
-from impugan.errors import ImpuganError, listing
+from impugan.errors import ImpuganError, check_column_names
 from impugan.schema.labels import text_of
 
 Fills = Mapping[str, tuple[np.ndarray, pl.Series]]
@@ -40,8 +39,7 @@ def to_polars(table: Any) -> pl.DataFrame:
             )
         table = pd.DataFrame(np.asarray(table))
     names = [str(name) for name in labels(table)]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ImpuganError(f"More than one column is named {listing(repeated)}. Give each its own name.")
+    check_column_names(names)
     if library(table) == "pandas":
         return pl.DataFrame({name: _from_pandas(column) for name, (_, column) in zip(names, table.items())})
     frame = pl.DataFrame(table)
@@ -178,7 +176,7 @@ def _as_the_column_has_them(values: list[Any], cells: np.ndarray, series: pl.Ser
 def _patch_categorical(cells: pd.Categorical, rows: np.ndarray, values: pl.Series) -> pd.Categorical:
     text = values.cast(pl.String)
     known = _category_labels(cells.dtype)
-    if new := sorted(set(text.drop_nulls()) - set(known)):
+    if new := sorted(set(text.drop_nulls().unique()) - set(known)):
         numeric = len(known) and all(isinstance(category, numbers.Real) for category in cells.categories)
         added = pd.to_numeric(pd.Series(new), errors="coerce") if numeric else pd.Series(new)
         cells = cells.add_categories(new if added.isna().any() else added.tolist())

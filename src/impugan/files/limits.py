@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 import polars as pl
 
-from impugan.errors import ImpuganError, listing
+from impugan.errors import ImpuganError, check_column_names
 
 COLUMNS = 10_000
 CELL_BYTES = 1_000_000
@@ -28,11 +26,7 @@ def check_columns(count: int) -> None:
 
 def check_names(names: list[str]) -> None:
     check_columns(len(names))
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ImpuganError(f"More than one column is named {listing(repeated)}. Give each its own name.")
-    # Polars takes such a name for a pattern that selects other columns.
-    if patterns := [name for name in names if name == "*" or (name[:1], name[-1:]) == ("^", "$")]:
-        raise ImpuganError(f"A column can't be named {listing(patterns)}. Give it another name.")
+    check_column_names(names)
 
 
 def check_cells(cells: pl.DataFrame) -> None:

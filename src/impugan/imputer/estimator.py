@@ -11,6 +11,7 @@ from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import polars as pl
 from sklearn import get_config
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
@@ -268,6 +269,8 @@ def _as_table(X: Any, least_rows: int) -> Any:
         raise ImpuganError(
             "Collect the lazy frame first, or fill its file with `impugan impute`, which streams."
         )
+    if isinstance(X, str | os.PathLike | Mapping | pd.Series | pl.Series):
+        raise ImpuganError(f"Expected a table, not a {type(X).__name__}. Make a pandas or Polars DataFrame of it.")
     if frames.library(X) != "numpy":
         return X
     if isinstance(X, np.ma.MaskedArray):

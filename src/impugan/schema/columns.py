@@ -34,7 +34,8 @@ class Column:
 
     def gaps(self, series: pl.Series) -> np.ndarray:
         """Which cells are empty or hold a declared missing code."""
-        empty = series.is_null().to_numpy()
+        nulls = series.null_count()
+        empty = series.is_null().to_numpy() if 0 < nulls < len(series) else np.full(len(series), nulls > 0)
         if not self.missing or series.dtype.is_nested():
             return empty
         codes = {fold(text_of(code)) for code in self.missing}
@@ -105,7 +106,7 @@ class Labels(Column):
         elif dtype.is_numeric() or dtype == pl.Categorical:
             typed = labels.cast(dtype, strict=False)
             labels = labels if typed.has_nulls() else typed
-        return labels.gather(pl.Series(values).fill_nan(None).cast(pl.UInt32))
+        return labels.gather(pl.Series(values, nan_to_null=True).cast(pl.UInt32))
 
     def _enum(self, categories: list[str]) -> pl.Enum:
         if set(self.levels) <= set(categories):

@@ -33,7 +33,7 @@ def to_numbers(series: pl.Series) -> np.ndarray:
         series = series.cast(pl.String)  # so that 0.1 is 0.1, not 0.10000000149
     elif series.dtype.is_temporal() or series.dtype.is_nested():
         return np.full(len(series), np.nan)
-    return series.cast(pl.Float64, strict=False).to_numpy()
+    return (series if series.dtype == pl.Float64 else series.cast(pl.Float64, strict=False)).to_numpy()
 
 
 def not_a_value(text: pl.Series) -> np.ndarray:
@@ -53,7 +53,7 @@ def reading_ranges(text: pl.Series) -> tuple[np.ndarray, np.ndarray]:
 
 
 def from_numbers(values: np.ndarray, dtype: pl.DataType, step: float) -> pl.Series:
-    series = pl.Series(values).fill_nan(None)
+    series = pl.Series(values, nan_to_null=True)
     if dtype == pl.String:
         places = decimals(step)
         spell = (lambda value: f"{value:.{places}f}") if step else repr
@@ -126,7 +126,7 @@ def to_seconds(series: pl.Series, layout: str | None, zone: str | None, wall_clo
 def from_seconds(
     seconds: np.ndarray, dtype: pl.DataType, layout: str | None, zone: str | None, wall_clock: bool
 ) -> pl.Series:
-    micro = pl.Series(np.round(seconds * 1e6)).fill_nan(None).cast(pl.Int64)
+    micro = pl.Series(np.round(seconds * 1e6), nan_to_null=True).cast(pl.Int64)
     if dtype == pl.Time:
         return (micro * 1000).cast(pl.Time)
     if dtype == pl.Duration:

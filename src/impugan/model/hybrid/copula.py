@@ -52,7 +52,7 @@ def fit_copula(
     covariance = prior
     shrink = _PRIOR_ROWS / (_PRIOR_ROWS + real_rows)
     for round_ in range(_EM_ROUNDS if count * width else 0):
-        noise = torch.randn(count, width, generator=generator, device=scores.device)
+        noise = torch.randn(count, width, generator=generator, dtype=torch.float32, device=scores.device)
         spread, axes = torch.linalg.eigh(covariance)
         noise = noise @ (axes * spread.clamp(min=0).sqrt()).T + mean
         drawn = noise + conditional_means(covariance, scores - noise, known, 2 * _ITERATIONS)

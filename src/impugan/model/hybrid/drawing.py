@@ -48,7 +48,8 @@ class Drawer:
                     sheet.write(column, places, np.full(len(places), np.nan))
                     self._draw_pass(sheet, rows, [column], again, number, sweep)
             gaps &= ~ranged
-            for columns in self.plan.together(order):
+            open_columns = gaps.any(axis=0)
+            for columns in self.plan.together([column for column in order if open_columns[column]]):
                 for batch in ([column] for column in columns) if sheet.view else [columns]:
                     self._draw_pass(sheet, rows, batch, gaps, number, 0)
         return values

@@ -105,7 +105,7 @@ class Examples:
         return hidden[self.timeline.places]
 
     def _random(self, *shape: int) -> torch.Tensor:
-        return torch.rand(shape, generator=self.generator, device=self.generator.device)
+        return torch.rand(shape, generator=self.generator, dtype=torch.float32, device=self.generator.device)
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self.generator.device)

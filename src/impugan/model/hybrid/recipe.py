@@ -28,7 +28,7 @@ class Recipe:
     batch: int
     learning_rate: float = 8e-3
     weight_decay: float = 0.15
-    dropout: float = 0.0
+    dropout: float = 0.05
     teams: int = 1
     likelihood_weight: float = 1.0
     critic_weight: float = 0.0
@@ -52,7 +52,7 @@ class Recipe:
         """A small table overfits at once, so it gets several small networks, and a large table one larger."""
         if rows < _SMALL:
             steps, batch = round(480 * min(1, (rows / 1_000) ** 0.5)), min(192, max(64, rows // 2))
-            return cls(4, 40, 2, 5, 6, max(80, steps), batch, dropout=0.05)
+            return cls(4, 40, 2, 5, 6, max(80, steps), batch)
         steps = round(900 * (min(rows, 200_000) / 10_000) ** 0.35 / max(1, columns / 25) ** 0.3)
         return cls(1, 96, 2, 8 if columns <= 40 else 5, 16 if columns <= 40 else 6, steps, 512)
 

@@ -140,7 +140,7 @@ class Team:
         shape = (recipe.blocks, recipe.members, recipe.batch, self.network.weights["down0"].shape[1])
         size = math.prod(shape)
         mask = torch.rand(2 * size, generator=self.generator, device=self.generator.device) >= recipe.dropout
-        mask = mask / (1 - recipe.dropout)
+        mask = mask.float() / (1 - recipe.dropout)
         while True:
             yield mask[self.rng.integers(size) :][:size].view(shape) if recipe.dropout else None
 
