@@ -70,7 +70,7 @@ def test_with_time_outages_are_hidden_and_interpolation_competes():
     series = pd.DataFrame({"at": pd.date_range("2020", periods=900, freq="h"), "level": np.arange(900) / 7})
     series = series.assign(noise=rng.normal(size=900)).sample(frac=1, random_state=0)
     result = evaluate(series, time="at", max_rows=600, **UNTRAINED)
-    assert result.setup == {"rows": 600, "hidden": 240, "mechanism": "outages", "rate": 0.2}
+    assert result.setup == {"rows": 600, "hidden": 240, "mechanism": "outages", "rate": 0.2, "m": 2}
     assert result.by_column("skill").loc["level", "interpolation"] > 0.95
     assert result.verdicts["level"].endswith("interpolation does better")
 

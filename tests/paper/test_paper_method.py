@@ -125,6 +125,11 @@ def test_tables_with_one_kind_of_column(gappy, columns):
     assert "same" not in columns or set(filled["same"]) == {7}
 
 
+def test_first_days_of_months_stay_first_days(truth):
+    months = pd.date_range("2000-01-01", periods=400, freq="MS")
+    assert (paper().fit(truth.assign(month=months)).sample(100)["month"].dt.day == 1).all()
+
+
 def test_a_level_seen_only_in_incomplete_rows_is_kept_but_never_drawn(truth):
     table = truth.copy()
     table.loc[:9, ["colour", "size"]] = "pink", np.nan

@@ -12,6 +12,7 @@ import pandas as pd
 
 from impugan.atomic import replacing
 from impugan.evaluation.contenders import OURS
+from impugan.imputer import ImpuGAN
 
 _NARROW, _DETECTABLE = 0.85, 0.6
 
@@ -31,13 +32,16 @@ class Evaluation:
     verdicts : dict
         For each column, in plain words, whether it can be predicted.
     setup : dict
-        The `rows` used, the cells `hidden`, and the `mechanism` and `rate` that hid them.
+        The `rows` used, the cells `hidden`, the `mechanism` and `rate` that hid them, and the `m` drawn.
+    imputer : ImpuGAN
+        An unfitted imputer with the arguments that were tested.
     """
 
     table: pd.DataFrame
     summary: pd.DataFrame
     verdicts: dict[str, str]
     setup: dict[str, Any]
+    imputer: ImpuGAN
 
     @property
     def conclusion(self) -> str:

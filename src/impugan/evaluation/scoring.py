@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import polars as pl
 
 from impugan.errors import ImpuganError
 from impugan.evaluation.contenders import OURS, RANDOM, Fills
-from impugan.evaluation.result import Evaluation
 from impugan.metrics import detection_auc, energy_distance
 from impugan.metrics.columns import Compared, compare
 from impugan.metrics.joint import cell_scores
@@ -21,8 +18,9 @@ _SOME_SKILL, _MUCH_SKILL = 0.03, 0.4
 
 
 def score(
-    schema: Schema, truth: np.ndarray, hidden: np.ndarray, fills: dict[str, Fills], setup: dict[str, Any]
-) -> Evaluation:
+    schema: Schema, truth: np.ndarray, hidden: np.ndarray, fills: dict[str, Fills]
+) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]]:
+    """The scores by column and method, those by method, and a verdict on each column."""
     if not hidden.any():
         raise ImpuganError("None of the hidden cells could be filled. Give more rows, or lower the rate.")
 
@@ -58,7 +56,7 @@ def score(
         for column in schema.columns
     }
     summary = summary.join(pd.DataFrame.from_dict(overall, orient="index"))
-    return Evaluation(table.reset_index(drop=True), summary, verdicts, setup)
+    return table.reset_index(drop=True), summary, verdicts
 
 
 def _errors(drawn: Compared, guessed: Compared) -> dict[str, float]:

@@ -79,7 +79,8 @@ def evaluate(
         fills |= {name: complete(other, gappy, schema, m) for name, other in others.items()}
     hidden = hidden[:, modelled] & _filled(fills[OURS]) & _filled(fills[RANDOM])
     setup = {"rows": frame.height, "hidden": int(hidden.sum()), "mechanism": mechanism, "rate": float(rate)}
-    return score(schema, truth, hidden, _finished(fills, hidden, schema), setup)
+    scores = score(schema, truth, hidden, _finished(fills, hidden, schema))
+    return Evaluation(*scores, setup | {"m": int(m)}, imputer)
 
 
 def _imputer(options: dict[str, Any], seed: int) -> tuple[ImpuGAN, Spec]:

@@ -208,5 +208,9 @@ def _settle(
         open_levels &= True if allowed.levels is None else allowed.levels
         return wanted, np.where(open_levels, proposed, -np.inf).argmax(axis=1)
     proposed, uniforms = proposed.clip(margin.minimum, margin.maximum), uniform(seeds, 0, 1)[:, 0]
+    if np.array_equal(margin.scores[1:-1:2], margin.scores[2::2]):
+        # The column has no room between its values, as with the first days of months.
+        valid = margin.knots[::2]
+        proposed = valid[np.searchsorted((valid[1:] + valid[:-1]) / 2, proposed)]
     wanted = margin.settle(proposed, Allowed.anything(len(proposed)), uniforms)
     return wanted, margin.settle(proposed, allowed, uniforms) if allowed.narrowed.any() else wanted
