@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import difflib
 import importlib
-import os
 import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterable
 from types import ModuleType
-
-_PACKAGE = os.path.dirname(__file__)
 
 
 class ImpuganError(ValueError):
@@ -23,9 +20,9 @@ class ImpuganWarning(UserWarning):
 
 
 def notice(message: str) -> None:
-    """Warn, pointing at the first caller outside this package."""
+    """Warn, pointing at the first caller outside this package and scikit-learn."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("impugan", "sklearn"):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, ImpuganWarning, stacklevel=level)
 

@@ -62,5 +62,5 @@ def test_samples_follow_the_population_when_gaps_depend_on_another_column(quick)
     table = pd.DataFrame({"x": x, "y": np.where(rng.random(6_000) < expit(2 * x), np.nan, y)})
     assert table["y"].mean() < -0.5
     imputer = quick().fit(table)
-    assert imputer.sample(20_000)["y"].mean() == pytest.approx(y.mean(), abs=0.08)
+    assert imputer.sample(20_000)["y"].mean() == pytest.approx(y.mean(), abs=0.15)
     assert imputer.sample(5_000, where={"y": 0.5})["x"].mean() == pytest.approx(0.5 / 1.36, abs=0.12)

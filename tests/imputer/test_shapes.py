@@ -1,4 +1,5 @@
 import json
+import tomllib
 
 import numpy as np
 import pandas as pd
@@ -152,3 +153,29 @@ def test_cells_missing_together_keep_their_dependence(quick, correlation):
     table.loc[1_200:, ["a", "b"]] = np.nan
     fills = quick().fit_transform(table)[1_200:]
     assert (fills["a"] - fills["x"]).corr(fills["b"] + fills["x"]) == pytest.approx(correlation, abs=0.1)
+
+
+def test_an_undeclared_ratio_is_kept(brief, punch):
+    rng = np.random.default_rng(0)
+    height, weight = rng.normal(170, 9, 400).round(1), rng.lognormal(4.3, 0.2, 400).round(1)
+    table = pd.DataFrame({"height": height, "weight": weight, "bmi": (weight / (height / 100) ** 2).round(2)})
+    filled = brief().fit_transform(punch(table, rate=0.15))
+    np.testing.assert_allclose(filled["bmi"], filled["weight"] / (filled["height"] / 100) ** 2, atol=0.06)
+
+
+def test_gaps_that_look_like_skipped_questions_are_pointed_out(people, brief):
+    table = people.assign(packs=(people["age"] % 3).where(people["sex"] == "Male"))
+    with pytest.warns(ImpuganWarning, match="gaps in 'packs' follow one value") as caught:
+        brief().fit(table)
+    declared = tomllib.loads(str(caught[0].message).partition("in the spec: ")[2])
+    filled = brief(columns=declared).fit_transform(table)
+    assert filled["packs"].isna().equals(people["sex"] == "Female")
+
+
+def test_far_outside_its_observed_rows_a_column_is_filled_like_the_nearest_of_them(quick):
+    rng = np.random.default_rng(0)
+    age = rng.uniform(0, 20, 1_000)
+    stage = np.array([*"abcd"])[((age - 9 + rng.normal(0, 0.5, 1_000)) // 2.5).clip(0, 3).astype(int)]
+    table = pd.DataFrame({"age": age, "stage": pd.Series(stage).where(age > 8)})
+    for filled in quick().fit(table).impute(table, 3):
+        assert (filled["stage"][age < 4] == "a").mean() > 0.85

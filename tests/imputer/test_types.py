@@ -194,3 +194,11 @@ def test_bounds_hold_without_a_pile_at_the_limit(brief, punch):
 def test_a_bad_declaration_is_a_clear_error(people, brief, options, message):
     with pytest.raises(ImpuganError, match=message):
         brief(**options).fit(people)
+
+
+def test_fills_are_as_precise_as_the_column_usually_is(brief, punch):
+    ages = np.random.default_rng(0).integers(1, 300, 300).astype(float)
+    ages[:3] = 0.4167, 0.6667, 0.9167
+    table = punch(pd.DataFrame({"age": ages}))
+    fills = brief().fit_transform(table)["age"]
+    assert (fills.isin(ages) | (fills % 1 == 0)).all()

@@ -1,4 +1,4 @@
-"""Exact linear relations among numbers, such as y = 2x, or parts and their total."""
+"""Exact linear relations among numbers or their logarithms: y = 2x, parts and their total, a ratio."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from impugan.constraints.functions import logarithm
 from impugan.constraints.logic import Within
 from impugan.constraints.rules import Rule
 from impugan.constraints.terms import Number, Sum
@@ -27,22 +28,38 @@ class Relation(NamedTuple):
     weights: list[float]
     low: float
     high: float
+    of_logarithms: bool = False
 
     def rule(self) -> Rule:
-        total = Sum([Number(column) for column in self.columns], self.weights)
+        numbers = [Number(column) for column in self.columns]
+        total = Sum(
+            [logarithm(number) for number in numbers] if self.of_logarithms else numbers, self.weights
+        )
         return Rule("a relation found in the data", Within(total, self.low, self.high))
 
 
 def find_relations(
     values: np.ndarray, columns: Sequence[Column], candidates: Sequence[int]
 ) -> list[Relation]:
+    """Sums first, and then products and ratios among the positive columns that are left."""
+    steps = np.array([column.step for column in columns])
+    sums = _find(values, steps, candidates)
+    least = np.fmin.reduce(values, initial=np.nan)
+    positive = [key for key in candidates if least[key] > 0 and columns[key].kind != "datetime"]
+    positive = [key for key in positive if not any(key in relation.columns for relation in sums)]
+    with np.errstate(all="ignore"):
+        products = _find(np.log(values), steps / least, positive) if len(positive) > 1 else []
+    return sums + [relation._replace(of_logarithms=True) for relation in products]
+
+
+def _find(values: np.ndarray, steps: np.ndarray, candidates: Sequence[int]) -> list[Relation]:
     """Correlations, which need only pairs of cells, suggest the parts; rows that have them all decide."""
     sample = values[:: 1 + len(values) // _MOST_ROWS].T
     usable = [key for key in candidates if _varies(sample[key][~np.isnan(sample[key])])]
     if len(usable) < 2:
         return []
     with np.errstate(all="ignore"):
-        search = _Search(sample[usable], np.array([columns[key].step for key in usable]))
+        search = _Search(sample[usable], steps[usable])
         relations, related = [], set[int]()
         for target in search.targets():
             if target not in related and (parts := search.parts_of(target)):

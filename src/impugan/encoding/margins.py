@@ -38,6 +38,7 @@ class Scale:
     `knots` and `scores` are the corners of the quantile function. A value seen several times has two
     corners, and stands for the whole interval of scores between them. `atoms` are the values common
     enough to be treated as levels too. `seen` holds the least and greatest values.
+    All values are multiples of `step`, and nearly all of `grain`, as ages are of a year but for infants'.
     """
 
     knots: np.ndarray
@@ -47,6 +48,7 @@ class Scale:
     spread: float
     step: float
     seen: np.ndarray
+    grain: float
 
     @classmethod
     def fit(cls, values: np.ndarray, step: float, closed: bool = False) -> Scale:
@@ -69,6 +71,7 @@ class Scale:
             spread or 1.0,
             step,
             distinct[[0, -1]],
+            _grain(values, step),
         )
 
     def straightened(self) -> Scale:
@@ -110,6 +113,14 @@ class Scale:
 
     def value(self, scores: np.ndarray) -> np.ndarray:
         return np.interp(scores, self.scores, self.knots)
+
+    def drawn(self, scores: np.ndarray) -> np.ndarray:
+        """The value at each score, as precise as the column usually is."""
+        values = self.value(scores)
+        if self.grain <= self.step:
+            return values
+        rounded = np.round(values, decimals(self.grain)).clip(self.minimum, self.maximum)
+        return np.where(np.isin(values, self.knots), values, rounded)
 
     def score_above(self, values: np.ndarray) -> np.ndarray:
         """The highest score whose value is at most each of `values`."""
@@ -184,6 +195,15 @@ def _knot_positions(above: np.ndarray, counts: np.ndarray) -> np.ndarray:
     ranks = np.concatenate([evenly, ndtr(np.linspace(-5, 5, _MOST_KNOTS // 4))]) * above[-1]
     tied = np.flatnonzero(counts > max(1, above[-1] / _MOST_KNOTS))
     return np.union1d(np.searchsorted(above, ranks).clip(max=len(counts) - 1), tied)
+
+
+def _grain(values: np.ndarray, step: float) -> float:
+    values = values[:: 1 + len(values) // 2_000]
+    values = values[(values != 0) & (np.abs(values) < 1e15)]
+    for places in range(decimals(step) if len(values) else 0):
+        if np.mean(np.round(values, places) == values) >= 0.95 and np.ptp(values) >= 20 * 10.0**-places:
+            return 10.0**-places
+    return step
 
 
 def _atoms(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:

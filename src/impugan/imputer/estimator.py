@@ -269,8 +269,10 @@ def _as_table(X: Any, least_rows: int) -> Any:
         raise ImpuganError(
             "Collect the lazy frame first, or fill its file with `impugan impute`, which streams."
         )
-    if isinstance(X, str | os.PathLike | Mapping | pd.Series | pl.Series):
-        raise ImpuganError(f"Expected a table, not a {type(X).__name__}. Make a pandas or Polars DataFrame of it.")
+    if isinstance(X, str | os.PathLike | pd.Series | pl.Series) or type(X) is dict:
+        raise ImpuganError(
+            f"Expected a table, not a {type(X).__name__}. Make a pandas or Polars DataFrame of it."
+        )
     if frames.library(X) != "numpy":
         return X
     if isinstance(X, np.ma.MaskedArray):

@@ -25,6 +25,7 @@ from impugan.model.hybrid import HybridGenerator
 from impugan.model.paper import PaperGenerator
 from impugan.schema.columns import Column, Schema
 from impugan.schema.inference import infer_schema
+from impugan.schema.oddities import gap_oddities
 from impugan.spec import Spec
 
 METHODS: dict[str, Any] = {"hybrid": HybridGenerator, "paper": PaperGenerator}
@@ -60,7 +61,11 @@ class Fitted:
             training = replace(training, source=schema.position(spec.source))
         values, given = encode(schema, frame), known_ranges(schema, frame, within)
         timeline = Timeline.of(schema, spec, frame)
-        for text in (*schema.notices, *suggest_time(schema, spec, values)):
+        for text in (
+            *schema.notices,
+            *gap_oddities(schema, spec, values),
+            *suggest_time(schema, spec, values),
+        ):
             notice(text)
         constraints = Constraints.learn(schema, values, spec, row_names(frame, spec))
         margins = fit_margins(schema, values, given, None if extra is None else encode(schema, extra))

@@ -89,4 +89,6 @@ class Adversary:
         return padded.view(len(cells), -1, self.levels).sum(dim=1)
 
     def _random(self, shape: torch.Size) -> torch.Tensor:
-        return torch.rand(shape, generator=self.generator, dtype=torch.float32, device=self.generator.device).clamp(1e-6, 1 - 1e-6)
+        return torch.rand(
+            shape, generator=self.generator, dtype=torch.float32, device=self.generator.device
+        ).clamp(1e-6, 1 - 1e-6)

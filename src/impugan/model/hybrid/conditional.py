@@ -36,7 +36,7 @@ class Conditional:
             scores = self.centres[cell] + self.scales[cell] * ndtri(
                 below[cell] + mass[cell] * uniforms[rows, 1]
             )
-            values[rows] = self._scale.value(_coarsened(scores))
+            values[rows] = self._scale.drawn(_coarsened(scores))
         return self.finish(np.where(totals[:, -1] > 0, values, np.nan), allowed, uniforms[:, 2])
 
     def chances(self) -> np.ndarray:

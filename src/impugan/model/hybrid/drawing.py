@@ -65,7 +65,7 @@ class Drawer:
             gaps = np.isnan(sheet.cells)
             for columns in self.plan.together(order, any_pass=True):
                 for places in _chunks(np.flatnonzero(gaps[:, columns].any(axis=1))):
-                    looks = sheet.looks(members, places, self.plan.visible(columns[0], sheet.cells[places]))
+                    looks = sheet.looks(members, places, columns[0])
                     for column, among in _by_column(columns, gaps[places]):
                         cells = sheet.block[places[among]]
                         allowed = rows.limits.allowed(column, cells, values)
@@ -81,7 +81,7 @@ class Drawer:
         incomplete = incomplete if only is None else np.intersect1d(incomplete, only)
         view = self.context.view(rows.timeline, values)
         for block in _chunks(incomplete, len(values) if view else _BLOCK):
-            yield Sheet(self.context, values, block, view)
+            yield Sheet(self.context, self.plan, values, block, view)
 
     def _draw_pass(
         self, sheet: Sheet, rows: Rows, columns: list[int], wanted: np.ndarray, number: int, sweep: int
@@ -96,7 +96,7 @@ class Drawer:
         for batch in rounds:
             drawn: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {column: [] for column in columns}
             for places in _chunks(batch):
-                (look,) = sheet.looks([member], places, self.plan.visible(columns[0], sheet.cells[places]))
+                (look,) = sheet.looks([member], places, columns[0])
                 for column, among in _by_column(columns, wanted[places]):
                     cells = sheet.block[places[among]]
                     allowed = rows.limits.allowed(column, cells, sheet.values)

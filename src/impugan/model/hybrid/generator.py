@@ -52,9 +52,7 @@ class HybridGenerator:
             4_000, _CORRECTION_BUDGET // (network.members * passes) // max(1, len(margins) // passes // 3)
         )
         block = subsample(~np.isnan(rows.values), count, np.random.default_rng(training.seed))
-        corrections = fit_corrections(
-            _sheet(task, network, block), rows.values, task.plan, network, task.weights
-        )
+        corrections = fit_corrections(_sheet(task, network, block), rows.values, network, task.weights)
         return cls(
             task.recipe, Drawer(task.context, task.plan, network, corrections, training.seed), histories[0]
         )
@@ -112,7 +110,7 @@ def _sheet(task: Task, network: Network, block: np.ndarray) -> Sheet:
         values = Drawer(task.context, task.plan, network).draw(
             replace(rows, seeds=noise.mix(rows.seeds, 2**40)), 0, block
         )
-    return Sheet(task.context, values, block, task.context.view(rows.timeline, values))
+    return Sheet(task.context, task.plan, values, block, task.context.view(rows.timeline, values))
 
 
 def _train_teams(task: Task, training: Training) -> list[tuple[Network, History]]:

@@ -203,7 +203,7 @@ class SeriesView(View):
             guess.clip(*self.learnt.layout.score_limits[:, numbers]),
             later - earlier,
             both & (later == earlier),
-            np.log1p(reach) / 2,
+            np.log(reach + 0.1) - 1,
             share - 0.5 * both,
             both,
             np.where(known[:, numbers], self.scores[rows[:, None], numbers] - guess, season + others) * 2,

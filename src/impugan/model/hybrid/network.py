@@ -27,7 +27,9 @@ class Network:
         members, width, device = recipe.members, recipe.width, generator.device
 
         def random(rows: int, columns: int, spread: float) -> torch.Tensor:
-            return spread * torch.randn(members, rows, columns, generator=generator, dtype=torch.float32, device=device)
+            return spread * torch.randn(
+                members, rows, columns, generator=generator, dtype=torch.float32, device=device
+            )
 
         curves = len(layout.curves) * (3 * recipe.components + hints - 1)
         weights = {"input": random(inputs, width, 0.5 * len(layout.slots) ** -0.5)}

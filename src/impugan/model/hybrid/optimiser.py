@@ -31,7 +31,9 @@ class _Axis:
         if step in _EARLY_TURNS or step % _TURN_EVERY == 0:
             size = self.moment.diagonal(dim1=1, dim2=2).mean(dim=1)[:, None, None] + 1e-30
             # Distinct small values on the diagonal keep the solver steady where inputs are never used.
-            jitter = self.identity * torch.linspace(1e-4, 2e-4, len(self.identity), dtype=torch.float32, device=size.device)
+            jitter = self.identity * torch.linspace(
+                1e-4, 2e-4, len(self.identity), dtype=torch.float32, device=size.device
+            )
             basis = torch.linalg.eigh(self.moment / size + jitter).eigenvectors
             turn, self.basis = basis.mT @ self.basis, basis
             first.copy_(turn @ first)

@@ -10,6 +10,7 @@ import numpy as np
 
 from impugan.model import noise
 
+_TAILS = (0.04, 0.96)
 _FEWEST_PASSES = 10
 _PASS_BUDGET = 1_600
 
@@ -20,6 +21,7 @@ class Plan:
 
     `apart[j, k]` is true where columns j and k were never observed together, so that k can't say anything
     about j. Likewise `foreign[j, s]` where source s never had column j: the column `source` is then hidden.
+    Each row of `supports` is (j, k, low, high): column j was only observed where k lies in that range.
     """
 
     passes: np.ndarray
@@ -27,9 +29,12 @@ class Plan:
     apart: np.ndarray
     source: np.ndarray
     foreign: np.ndarray
+    supports: np.ndarray
 
     @classmethod
-    def fit(cls, values: np.ndarray, seen: np.ndarray, source: int | None, sources: int) -> Plan:
+    def fit(
+        cls, values: np.ndarray, seen: np.ndarray, numbers: list[int], source: int | None, sources: int
+    ) -> Plan:
         """`seen` marks the cells that are observed, exactly or as a range."""
         counts = seen.astype(np.float32)
         apart = counts.T @ counts == 0
@@ -38,7 +43,9 @@ class Plan:
         if source is not None:
             foreign = counts.T @ (values[:, [source]] == np.arange(sources)) == 0
         position = np.array([] if source is None else [source], dtype=np.int64)
-        return cls(_passes(values), 1 - seen.mean(axis=0), apart, position, foreign)
+        return cls(
+            _passes(values), 1 - seen.mean(axis=0), apart, position, foreign, _supports(values, seen, numbers)
+        )
 
     def order(self, number: int) -> list[int]:
         """A random order for each completion, but roughly from the most observed column to the least.
@@ -54,14 +61,18 @@ class Plan:
     def together(self, order: list[int], any_pass: bool = False) -> Iterator[list[int]]:
         """`order` cut into runs of columns that can share one look."""
 
-        def key(column: int) -> tuple[int, bytes, bytes]:
+        def key(column: int) -> tuple[int, bytes, bytes, bytes]:
             return (
                 0 if any_pass else self.passes[column],
                 self.apart[column].tobytes(),
                 self.foreign[column].tobytes(),
+                self.support(column).tobytes(),
             )
 
         return (list(run) for _, run in groupby(order, key))
+
+    def support(self, column: int) -> np.ndarray:
+        return self.supports[self.supports[:, 0] == column, 1:]
 
     def visible(self, column: int, values: np.ndarray) -> np.ndarray:
         """Which cells of these rows may inform `column`."""
@@ -69,6 +80,22 @@ class Plan:
         for source in self.source:
             visible[:, source] &= ~self.foreign[column, np.nan_to_num(values[:, source]).astype(int)]
         return visible
+
+
+def _supports(values: np.ndarray, seen: np.ndarray, numbers: list[int]) -> np.ndarray:
+    """The ranges of numbers that a column was observed within, where they leave out many rows."""
+    found = [np.empty((0, 4))]
+    cells = values[:, numbers]
+    ends = np.ma.masked_invalid(cells[:: 1 + len(cells) // 5_000])
+    ends = np.array([np.quantile(part.compressed() if part.count() else [0], _TAILS) for part in ends.T])
+    for column in np.flatnonzero(seen.mean(axis=0) < 1 - _TAILS[0]) if numbers else ():
+        rows = np.flatnonzero(seen[:, column])
+        together = cells[rows[:: 1 + len(rows) // 5_000]]
+        low, high = (extreme.reduce(together, initial=np.nan) for extreme in (np.fmin, np.fmax))
+        low, high = np.where(low > ends[:, 0], low, -np.inf), np.where(high < ends[:, 1], high, np.inf)
+        ranges = np.column_stack([np.full(len(numbers), column), numbers, low, high])
+        found.append(ranges[np.isfinite(low) | np.isfinite(high)])
+    return np.concatenate(found)
 
 
 def _passes(values: np.ndarray) -> np.ndarray:

@@ -18,7 +18,6 @@ from scipy.special import ndtri
 from impugan.model import noise
 from impugan.model.hybrid.conditional import Conditional
 from impugan.model.hybrid.network import Network
-from impugan.model.hybrid.plan import Plan
 from impugan.model.hybrid.sheet import Sheet
 
 _FEWEST_ROWS = 3
@@ -114,20 +113,18 @@ class Correction:
 
 @torch.inference_mode()
 def fit_corrections(
-    sheet: Sheet, values: np.ndarray, plan: Plan, network: Network, weights: np.ndarray
+    sheet: Sheet, values: np.ndarray, network: Network, weights: np.ndarray
 ) -> dict[int, Correction]:
     """A correction for each column, from the rows of the sheet in which `values` has it."""
     plain, observed = sheet.context.plain_inputs, ~np.isnan(values[sheet.block])
     shares = observed.sum(axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1)
-    corrections = {}
+    plan, corrections = sheet.plan, {}
     for columns in plan.together(plan.order(0)):
         columns = [column for column in columns if observed[:, column].sum() >= _FEWEST_ROWS]
         places = np.flatnonzero(observed[:, columns].any(axis=1))
         if not columns:
             continue
-        visible = plan.visible(columns[0], sheet.cells[places])
-        visible[:, columns] = False
-        looks = sheet.looks(network.each_member(), places, visible)
+        looks = sheet.looks(network.each_member(), places, columns[0], hiding=columns)
         hidden = plan.apart[columns[0]].copy()
         hidden[plan.source] = plan.foreign[columns[0]].any()
         usable = plain[~hidden[sheet.context.plain_owners]]

@@ -31,7 +31,7 @@ class Recipe:
     dropout: float = 0.05
     teams: int = 1
     likelihood_weight: float = 1.0
-    critic_weight: float = 0.0
+    critic_weight: float = 0.1
     critic_every: int = 8
 
     @classmethod
@@ -41,7 +41,7 @@ class Recipe:
             recipe = replace(recipe, steps=max(60, recipe.steps // 4), members=min(recipe.members, 3))
         elif effort == "best":
             width = recipe.width if rows < _SMALL else recipe.width * 4 // 3
-            recipe = replace(recipe, steps=recipe.steps * 2, width=width, teams=3)
+            recipe = replace(recipe, steps=recipe.steps * 2, width=width, teams=2, critic_every=1)
         given = checked_keys(settings, cls, "`settings`")
         return replace(
             recipe, **{key: _checked(key, value, getattr(recipe, key)) for key, value in given.items()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from impugan.model.hybrid.context import Context
 from impugan.model.hybrid.heads import conditional
 from impugan.model.hybrid.neighbours import View
 from impugan.model.hybrid.network import Network
+from impugan.model.hybrid.plan import Plan
 
 # Float32 products round differently at different shapes, which could flip a draw. The trunk
 # therefore always takes this many rows, and what comes before and after it is in float64.
@@ -37,8 +39,10 @@ class Look:
 class Sheet:
     """Keeps the features of the rows `block` of `values` up to date. Its methods take places in the block."""
 
-    def __init__(self, context: Context, values: np.ndarray, block: np.ndarray, view: View | None) -> None:
-        self.context, self.values, self.block, self.view = context, values, block, view
+    def __init__(
+        self, context: Context, plan: Plan, values: np.ndarray, block: np.ndarray, view: View | None
+    ) -> None:
+        self.context, self.plan, self.values, self.block, self.view = context, plan, values, block, view
         self.cells = np.asfortranarray(values[block])
         self.scores = context.layout.scores(self.cells)
         self.features = context.layout.features(self.cells, self.scores)
@@ -51,24 +55,46 @@ class Sheet:
         if self.view:
             self.view.update(column, self.block[places], scores)
 
-    def looks(self, members: list[Network], places: np.ndarray, visible: np.ndarray) -> list[Look]:
-        context, device = self.context, self.context.mean.device
-        features = self.features[places]
-        for column in np.flatnonzero((visible == np.isnan(self.cells[places])).any(axis=0)):
-            features[~visible[:, column], context.layout.slots[column].inputs] = 0
-        nearby = self.view.describe(self.block[places], visible) if self.view else None
-        parts = (torch.from_numpy(part).to(device) for part in (features, self.scores[places], visible))
-        inputs, hints = context.assemble(*parts, nearby)  # type: ignore[call-arg, arg-type]
-        size = _TILE[device.type]
+    def looks(
+        self, members: list[Network], places: np.ndarray, column: int, hiding: Sequence[int] = ()
+    ) -> list[Look]:
+        """What each member makes of these rows when it is to draw `column`."""
+        visible = self.plan.visible(column, self.cells[places])
+        visible[:, list(hiding)] = False
+        inputs, hints = self._inputs(places, column, visible)
+        size = _TILE[inputs.device.type]
         tiles = list(inputs.split(size))
         tiles[-1] = torch.nn.functional.pad(tiles[-1], (0, 0, 0, size - len(tiles[-1])))
+        hidden = (torch.cat([member.trunk(tile)[0] for tile in tiles]) for member in members)
         return [
-            Look(
-                context,
-                member,
-                inputs.cpu().numpy(),
-                hints,
-                torch.cat([member.trunk(tile)[0] for tile in tiles]),
-            )
-            for member in members
+            Look(self.context, member, inputs.cpu().numpy(), hints, state)
+            for member, state in zip(members, hidden)
         ]
+
+    def _inputs(
+        self, places: np.ndarray, column: int, visible: np.ndarray
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """A network is wild outside what it has seen, so there it is shown the nearest row that it knows.
+
+        Only the copula's straight line is followed further.
+        """
+        slots, features, scores = self.context.layout.slots, self.features[places], self.scores[places]
+        nearby = self.view.describe(self.block[places], visible) if self.view else None
+
+        def assemble(scores: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+            own, numbers, known = (
+                torch.from_numpy(part).to(self.context.mean.device) for part in (features, scores, visible)
+            )
+            return self.context.assemble(own, numbers, known, nearby)
+
+        support, nearest = self.plan.support(column), scores.copy()
+        for other, low, high in support:
+            slot, cells = slots[int(other)], self.cells[places, int(other)].clip(low, high)
+            nearest[:, int(other)] = slot.scores(cells)
+            features[:, slot.inputs] = slot.features(cells, nearest[:, int(other)])
+        for other in np.flatnonzero((visible == np.isnan(self.cells[places])).any(axis=0)):
+            features[~visible[:, other], slots[other].inputs] = 0
+        inputs, hints = assemble(nearest)
+        if len(support):
+            hints = torch.cat([assemble(scores)[1][..., :1], hints[..., 1:]], dim=-1)
+        return inputs, hints

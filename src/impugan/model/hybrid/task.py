@@ -53,7 +53,9 @@ class Task:
         copula = fit_copula(scores, known, torch.Generator(training.device).manual_seed(training.seed))
         neighbours = Neighbours.fit(layout, rows.timeline, values, rng) if rows.timeline else None
         source = None if training.source is None else margins[training.source]
-        plan = Plan.fit(values, seen, training.source, source.size if isinstance(source, Levels) else 0)
+        plan = Plan.fit(
+            values, seen, layout.curves, training.source, source.size if isinstance(source, Levels) else 0
+        )
         weights = np.ones(len(values)) if training.weights is None else training.weights
         has_pattern = not rows.timeline and _gaps_have_pattern(layout, cells[:: 1 + len(cells) // 20_000])
         context = Context(layout, *copula, neighbours)
