@@ -75,6 +75,11 @@ def test_with_time_outages_are_hidden_and_interpolation_competes():
     assert result.verdicts["level"].endswith("interpolation does better")
 
 
+def test_the_paper_method_is_left_whole_rows_to_learn_from():
+    wide = np.random.default_rng(0).integers(2, size=(60, 12)).astype(bool)
+    assert evaluate(wide, rate=0.4, **UNTRAINED).setup["hidden"] == pytest.approx(60 * 12 * 0.2, rel=0.35)
+
+
 def test_declared_codes_arent_scored_and_a_rival_that_leaves_gaps_is_named(table):
     coded = table[["x", "noise"]][:100].assign(noise=[-99.0] * 95 + [1, 2, 3, 4, 5])
     with pytest.warns(ImpuganWarning, match="idle left gaps"):

@@ -69,6 +69,8 @@ def evaluate(
         modelled, bool
     )
     hidden = choose_cells(frame, known, open_columns, rate, mechanism, spec, rng)
+    if mechanism != "outages" and any(_needs_whole_rows(each) for each in (imputer, *others.values())):
+        hidden[rng.random(frame.height) < 0.5] = False
     if not hidden.any():
         raise ImpuganError(
             "No known cell was hidden, so there is nothing to score. Give more rows or a higher rate."
@@ -92,6 +94,10 @@ def _imputer(options: dict[str, Any], seed: int) -> tuple[ImpuGAN, Spec]:
             )
     spec = Spec.from_mapping({item.name: options.get(item.name) for item in fields(Spec)}, "evaluate")
     return ImpuGAN(**options, random_state=seed), spec
+
+
+def _needs_whole_rows(imputer: Any) -> bool:
+    return isinstance(imputer, ImpuGAN) and imputer.method == "paper"
 
 
 def _shortened(frame: pl.DataFrame, spec: Spec, most: int, rng: np.random.Generator) -> pl.DataFrame:
