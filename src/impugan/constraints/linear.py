@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -47,9 +48,23 @@ def find_relations(
     least = np.fmin.reduce(values, initial=np.nan)
     positive = [key for key in candidates if least[key] > 0 and columns[key].kind != "datetime"]
     positive = [key for key in positive if not any(key in relation.columns for relation in sums)]
+    if len(positive) < 2:
+        return sums
     with np.errstate(all="ignore"):
-        products = _find(np.log(values), steps / least, positive) if len(positive) > 1 else []
-    return sums + [relation._replace(of_logarithms=True) for relation in products]
+        logarithms = np.log(values)
+        products = _find(logarithms, steps / least, positive)
+    uses = Counter(key for relation in products for key in relation.columns)
+    return sums + [
+        relation._replace(of_logarithms=True)
+        for relation in products
+        if max(uses[key] for key in relation.columns) == 1 and _is_balanced(relation, logarithms)
+    ]
+
+
+def _is_balanced(relation: Relation, values: np.ndarray) -> bool:
+    """Solving for a small term, or through a chain of products, would magnify the errors of other draws."""
+    terms = np.abs(relation.weights) * np.nanstd(values[:, relation.columns], axis=0)
+    return bool(terms.min() > 0.1 * terms.max())
 
 
 def _find(values: np.ndarray, steps: np.ndarray, candidates: Sequence[int]) -> list[Relation]:

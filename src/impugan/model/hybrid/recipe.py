@@ -51,9 +51,9 @@ class Recipe:
     def _for_shape(cls, rows: int, columns: int) -> Recipe:
         """A small table overfits at once, so it gets several small networks, and a large table one larger."""
         if rows < _SMALL:
-            steps, batch = round(480 * min(1, (rows / 1_000) ** 0.5)), min(192, max(64, rows // 2))
+            steps, batch = round(640 * min(1.15, (rows / 1_000) ** 0.65)), min(192, max(64, rows // 2))
             return cls(4, 40, 2, 5, 6, max(80, steps), batch)
-        steps = round(900 * (min(rows, 200_000) / 10_000) ** 0.35 / max(1, columns / 25) ** 0.3)
+        steps = round(1_000 * (min(rows, 200_000) / 10_000) ** 0.35 / max(1, columns / 25) ** 0.15)
         return cls(1, 96, 2, 8 if columns <= 40 else 5, 16 if columns <= 40 else 6, steps, 512)
 
 
