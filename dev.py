@@ -25,7 +25,7 @@ def python(*arguments: str, quiet: bool = False) -> bool:
 
 
 def prefer_cpu_torch() -> None:
-    """On Linux the usual build brings gigabytes of CUDA. Without a GPU, take a CPU build if pip can see one."""
+    """On Linux the usual build brings gigabytes of CUDA. Without a GPU, take a CPU build if we can."""
     has_torch = python("-m", "pip", "show", "torch", quiet=True)
     if sys.platform == "linux" and not has_torch and not shutil.which("nvidia-smi"):
         builds = (f"torch=={version}+cpu" for version in CPU_TORCH)

@@ -46,13 +46,18 @@ def chosen_by_critic(imputer: ImpuGAN, gappy: pd.DataFrame) -> list[pd.DataFrame
     """
     rng, generator = np.random.default_rng(0), torch.Generator().manual_seed(0)
     draws = list(imputer.impute(gappy, DRAWS * CANDIDATES))
-    redrawn = [imputer.draw(draw.mask(gappy.notna() & (rng.random(gappy.shape) < 0.4)), 99) for draw in draws[:4]]
+    redrawn = [
+        imputer.draw(draw.mask(gappy.notna() & (rng.random(gappy.shape) < 0.4)), 99) for draw in draws[:4]
+    ]
     real, fake = (torch.cat([embed(table, gappy) for table in tables]) for tables in (draws[:4], redrawn))
     critic = PacCritic(real.shape[1], (128, 128), pac=1, dropout=0.2, generator=generator)
     optimiser = torch.optim.AdamW(critic.parameters(), 2e-3, weight_decay=0.1)
     for _ in range(400):
         rows = torch.randint(len(real), (256,), generator=generator)
-        descend(optimiser, (functional.softplus(-critic(real[rows])) + functional.softplus(critic(fake[rows]))).mean())
+        descend(
+            optimiser,
+            (functional.softplus(-critic(real[rows])) + functional.softplus(critic(fake[rows]))).mean(),
+        )
     critic.eval()
     tables = []
     for start in range(0, len(draws), CANDIDATES):
@@ -67,7 +72,9 @@ def measure(name: str) -> list[dict]:
     (truth, gappy), lines = Case(name, rows=ROWS).load(), []
 
     def record(variant: str, tables: list[pd.DataFrame], seconds: float) -> None:
-        lines.append({"table": name, "variant": variant, **scoring.scores(truth, gappy, tables), "seconds": seconds})
+        lines.append(
+            {"table": name, "variant": variant, **scoring.scores(truth, gappy, tables), "seconds": seconds}
+        )
         print(lines[-1], file=sys.stderr)
 
     for variant, settings in SETTINGS.items():

@@ -35,13 +35,20 @@ def hide(table: pd.DataFrame, rate: float) -> pd.DataFrame:
 
 def split() -> None:
     folder = data_folder() / "paper/adult_split"
-    available, masked, truth = (pd.read_csv(folder / f"{name}.csv") for name in ("available", "masked", "groundtruth"))
+    available, masked, truth = (
+        pd.read_csv(folder / f"{name}.csv") for name in ("available", "masked", "groundtruth")
+    )
     filled, ours = timed(lambda: ImpuGAN(random_state=0).fit(available).transform(masked))
     numbers = truth.select_dtypes("number")
     emd = metrics.emd(truth, filled, masked.isna())
-    print(f"Adult split: AUC {metrics.detection_auc(truth, filled):.3f}, EMD {emd:.4f}, {ours:.1f} s", flush=True)
+    print(
+        f"Adult split: AUC {metrics.detection_auc(truth, filled):.3f}, EMD {emd:.4f}, {ours:.1f} s",
+        flush=True,
+    )
     both = pd.concat([available, masked], ignore_index=True)
-    _, theirs = peers.miceforest(both.astype(dict.fromkeys(both.columns.difference(numbers.columns), "category")), 1)
+    _, theirs = peers.miceforest(
+        both.astype(dict.fromkeys(both.columns.difference(numbers.columns), "category")), 1
+    )
     print(f"  miceforest, one table: {theirs:.1f} s, {theirs / ours:.1f} times as long")
 
 
@@ -51,7 +58,10 @@ def batch() -> None:
     imputer = ImpuGAN(random_state=0).fit(train)
     kernel = peers.miceforest_kernel(train, 0, "fast", save_all_iterations_data=True)
     ours, theirs = timed(lambda: imputer.transform(new), 3)[1], timed(lambda: kernel.impute_new_data(new))[1]
-    print(f"Fitted model, rows a second: {len(new) / ours:,.0f}; miceforest {len(new) / theirs:,.0f}; {theirs / ours:.1f} times")
+    print(
+        f"Fitted model, rows a second: {len(new) / ours:,.0f}; "
+        f"miceforest {len(new) / theirs:,.0f}; {theirs / ours:.1f} times"
+    )
 
 
 def row() -> None:

@@ -19,8 +19,20 @@ from typing import Any
 import pandas as pd
 
 from benchmarks.quality.summary import markdown
-from impugan import ImpuGAN, Source, ampute, baselines, evaluate, fuse, metrics, pool, report
-from impugan import shift_fills, tipping_point, uncertainty
+from impugan import (
+    ImpuGAN,
+    Source,
+    ampute,
+    baselines,
+    evaluate,
+    fuse,
+    metrics,
+    pool,
+    report,
+    shift_fills,
+    tipping_point,
+    uncertainty,
+)
 from impugan.examples import cohort
 
 COMMANDS = (
@@ -77,12 +89,20 @@ def jobs(rows: int) -> Iterator[tuple[str, Callable[[], Any]]]:
     yield "uncertainty, up to 1,000 rows", partial(uncertainty, imputer, data[:1_000])
     yield "ampute", partial(ampute, truth, 0.2, "mar")
     yield "evaluate, fast", partial(evaluate, data, effort="fast")
-    yield "fuse, fast", lambda: fuse([Source(left, name="left"), Source(right, name="right")], effort="fast").table
-    yield "gaps_report", lambda: report.gaps_report(data).save("gaps.html")
+    yield (
+        "fuse, fast",
+        lambda: fuse([Source(left, name="left"), Source(right, name="right")], effort="fast").table,
+    )
+    yield "gaps_report", lambda: report.gaps_report(data).write("gaps.html")
     for baseline in (baselines.GlobalMean, baselines.RandomDraws, baselines.GAIN):
         yield baseline.__name__, partial(baseline().fit_transform, data)
     yield "proper_score", partial(metrics.proper_score, truth, draws, data.isna())
-    for metric in (metrics.emd, metrics.mutual_information_deviation, metrics.energy_distance, metrics.detection_auc):
+    for metric in (
+        metrics.emd,
+        metrics.mutual_information_deviation,
+        metrics.energy_distance,
+        metrics.detection_auc,
+    ):
         yield metric.__name__, partial(metric, truth, draws[0])
 
 
@@ -91,5 +111,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         sizes = [int(rows) for rows in sys.argv[1:]] or [500, 100_000]
-        times = {f"{rows:,} rows": {f"`{name}`": seconds(work) for name, work in jobs(rows)} for rows in sizes}
+        times = {
+            f"{rows:,} rows": {f"`{name}`": seconds(work) for name, work in jobs(rows)} for rows in sizes
+        }
     print(markdown(pd.DataFrame(times).round(2).rename_axis("processor seconds").reset_index()))

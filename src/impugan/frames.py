@@ -84,7 +84,7 @@ def like(frame: pl.DataFrame, table: Any) -> Any:
 
 
 def to_library(frame: pl.DataFrame, name: str) -> Any:
-    convert = {"pandas": frame.to_pandas, "arrow": frame.to_arrow, "numpy": frame.to_numpy}
+    convert: dict[str, Any] = {"pandas": frame.to_pandas, "arrow": frame.to_arrow, "numpy": frame.to_numpy}
     return convert[name]() if name in convert else frame
 
 

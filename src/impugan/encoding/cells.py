@@ -6,6 +6,7 @@ date is seconds since 1970, a level is its position among the column's levels, a
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -54,6 +55,10 @@ def _combine(merge: np.ufunc, first: np.ndarray | None, second: np.ndarray | Non
 class Limits(Protocol):
     """Tells a generator, column by column, what the gaps of one matrix may hold."""
 
+    @property
+    def stuck(self) -> np.ndarray:
+        """The rows that no values can satisfy."""
+
     def order(self, preferred: list[int]) -> list[int]:
         """The order in which to fill columns: `preferred`, changed only where a rule needs it."""
 
@@ -65,3 +70,8 @@ class Limits(Protocol):
 
     def allowed(self, column: int, rows: np.ndarray, values: np.ndarray) -> Allowed:
         """What `column` may hold in `rows`, given all that `values` holds so far."""
+
+    def enforce(
+        self, filled: np.ndarray, redraw: Callable[[np.ndarray, int], np.ndarray] | None
+    ) -> np.ndarray:
+        """`filled`, with any row that still breaks a rule drawn again, or moved until it doesn't."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -177,7 +178,7 @@ class Scale:
             np.isinf(low) & np.isinf(high), self.mean, np.where(upward, low + distance, high - distance)
         )
 
-    def _round(self, values: np.ndarray, direction: np.ufunc) -> np.ndarray:
+    def _round(self, values: np.ndarray, direction: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         if not self.step:
             return values.copy()
         steps = direction(np.round(values / self.step, 6))

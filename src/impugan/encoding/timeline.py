@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -130,7 +131,9 @@ def _times(columns: list[Column], frame: pl.DataFrame) -> tuple[np.ndarray, np.n
     try:
         if any(column.kind == "datetime" for column in columns) or len(columns) > len(_CALENDAR_PARTS):
             raise pl.exceptions.ComputeError
-        whole = [pl.Series(part).fill_nan(None).cast(pl.Int64) for part in parts] + [1] * (len(parts) == 2)
+        whole: list[Any] = [pl.Series(part).fill_nan(None).cast(pl.Int64) for part in parts] + [1] * (
+            len(parts) == 2
+        )
         days = pl.select(pl.date(*whole[:3]).dt.epoch("s")).to_series()
     except pl.exceptions.PolarsError as error:
         raise ImpuganError(
@@ -167,8 +170,9 @@ def suggest_time(schema: Schema, spec: Spec, values: np.ndarray) -> Iterator[str
     if names and smooth:
         setting = json.dumps(names[0] if len(names) == 1 else names, ensure_ascii=False)
         yield (
-            f"The rows look ordered in time: {listing(smooth, 3)} change little from one to the next. They were "
-            f"filled row by row. To use neighbouring rows, set time = {setting}, and `group` if there are several series."
+            f"The rows look ordered in time: {listing(smooth, 3)} change little from one to the next. "
+            f"They were filled row by row. To use neighbouring rows, set time = {setting}, "
+            "and `group` if there are several series."
         )
 
 

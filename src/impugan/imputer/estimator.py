@@ -212,7 +212,7 @@ class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.generator_: Generator = fitted.generator
         labels = fitted.template.labels
         self.n_features_in_ = len(labels)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if labels and all(isinstance(label, str) for label in labels):
             self.feature_names_in_ = np.array(labels, dtype=object)
         return self
@@ -237,7 +237,8 @@ class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         X = _as_table(X, least_rows=0)
         if isinstance(X, np.ndarray) and X.shape[1] != self.n_features_in_:
             raise ImpuganError(
-                f"X has {X.shape[1]} features, but ImpuGAN is expecting {self.n_features_in_} features as input."
+                f"X has {X.shape[1]} features, "
+                f"but ImpuGAN is expecting {self.n_features_in_} features as input."
             )
         return Filling(self._fitted, X, self._drawing_seed(), within, first_row)
 
@@ -276,7 +277,7 @@ def _as_table(X: Any, least_rows: int) -> Any:
     if frames.library(X) != "numpy":
         return X
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float if X.dtype.kind in "iu" else X.dtype).filled(np.nan)
+        X = np.ma.filled(X.astype(float if X.dtype.kind in "iu" else X.dtype), np.nan)
     elif isinstance(X, list) and any(
         isinstance(cell, str) for row in X[:100] if isinstance(row, list) for cell in row
     ):

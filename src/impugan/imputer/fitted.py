@@ -115,7 +115,7 @@ class Fitted:
         schema = Schema(tuple(Column.restore(column) for column in config["columns"]))
         margins: list[Margin] = [
             (Scale if column.levels is None else Levels)(
-                **parts, **archive.unnest(f"margin{position}", arrays)
+                **(parts | archive.unnest(f"margin{position}", arrays))
             )
             for position, (column, parts) in enumerate(zip(schema.modelled, config["margins"]))
         ]
@@ -139,7 +139,7 @@ def row_names(frame: pl.DataFrame, spec: Spec, first_row: int | np.ndarray = 0) 
 
 def complete(generator: Generator, rows: Rows, number: int | None) -> np.ndarray:
     """The values with their gaps drawn for completion `number`, or with best guesses if that is None."""
-    limits: Any = rows.limits
+    limits = rows.limits
     if number is None:
         return limits.enforce(generator.best(rows), None)
     seeds = noise.mix(rows.seeds, number)

@@ -44,7 +44,7 @@ def sample(fitted: Fitted, count: int, where: Mapping[Any, Any], seed: int, cond
         given = {position: allowed[part] for position, allowed in request.given.items()}
         rows = fitted.rows(request.values[part], given, seeds[part])
         values[part] = complete(generator, rows, number)
-        if rows.limits.stuck.any() or np.isnan(values[part][:, list(given)]).any():  # type: ignore[attr-defined]
+        if rows.limits.stuck.any() or np.isnan(values[part][:, list(given)]).any():
             raise ImpuganError(f"No row can meet both the rules and the conditions on {listing(where)}.")
     if carried := [column.name for column in schema.columns if column.reason]:
         notice(

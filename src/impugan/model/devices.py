@@ -17,6 +17,6 @@ def choose_device(name: str) -> torch.device:
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise ImpuganError(
-            f"PyTorch finds no GPU {str(name)!r}. Install its CUDA build on a machine with one, or use device cpu."
+            f"PyTorch finds no GPU {str(name)!r}. Install its CUDA build, or use the device cpu."
         )
     return device

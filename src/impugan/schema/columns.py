@@ -60,7 +60,9 @@ class Column:
 
     @staticmethod
     def restore(state: dict[str, Any]) -> Column:
-        entries = {key: tuple(value) if isinstance(value, list) else value for key, value in state.items()}
+        entries: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in state.items()
+        }
         reader = {cls.__name__: cls for cls in (Column, Labels, Quantity)}[entries.pop("reader")]
         return reader(**entries)
 
@@ -138,9 +140,10 @@ class Quantity(Column):
         values = self._read(series)
         unread = np.isnan(values) & ~gaps
         if unread.any():
+            strays = series.filter(unread).unique(maintain_order=True)
             wanted = "a date or time; set its `format`" if self.kind == "datetime" else "a number"
             raise ImpuganError(
-                f"Column {self.name!r} holds {listing(series.filter(unread).unique(maintain_order=True), 3)}, "
+                f"Column {self.name!r} holds {listing(strays, 3)}, "
                 f"which isn't {wanted}. Correct it, list it under `missing`, or declare another `kind`."
             )
         return np.where(gaps | np.isinf(values), np.nan, values)

@@ -40,8 +40,9 @@ def _spellings(column: Column, series: pl.Series) -> Iterator[str]:
     text = as_text(series.filter(~column.gaps(series))).unique().sort()
     if variants := [label for label in text if label not in (column.levels or ())]:
         yield (
-            f"Column {column.name!r} has other spellings of its levels: {listing(variants, 5)}. They are kept "
-            "as typed and learnt as the level they resemble; list them under `levels` to keep them apart."
+            f"Column {column.name!r} has other spellings of its levels: {listing(variants, 5)}. "
+            "They are kept as typed and learnt as the level they resemble; "
+            "list them under `levels` to keep them apart."
         )
 
 
@@ -56,8 +57,8 @@ def _missing_codes(column: Column, values: np.ndarray) -> Iterator[str]:
         code = f"{value:.{quantities.decimals(quantities.number_step(distinct[[end]]))}f}"
         if far and count > 1 and _CODE.fullmatch(code):
             yield (
-                f"Column {column.name!r} holds {code} in {count:,} rows, far from its other values. It is kept "
-                f"as a real value. If it means missing, add under [columns] in the spec: "
+                f"Column {column.name!r} holds {code} in {count:,} rows, far from its other values. "
+                f"It is kept as a real value. If it means missing, add under [columns] in the spec: "
                 f"{_toml_key(column.name)} = {{ missing = [{code}] }}"
             )
 
@@ -77,12 +78,13 @@ def gap_oddities(schema: Schema, spec: Spec, values: np.ndarray) -> Iterator[str
     if skipped:
         name, condition = next(iter(skipped.items()))
         yield (
-            f"The gaps in {listing(skipped)} follow one value of another column, so they may mean 'doesn't apply'. "
+            f"The gaps in {listing(skipped)} follow one value of another column, "
+            "so they may mean 'doesn't apply'. "
             f"They are filled like any others. To leave such cells empty, add under [columns] in the spec: "
             f"{_toml_key(name)} = {{ applies = {json.dumps(condition, ensure_ascii=False)} }}"
         )
     if sparse:
-        yield f"Over 90% of {listing(sparse)} is missing, so the fills there rest on few cells. Use them with care."
+        yield f"Over 90% of {listing(sparse)} is missing. The fills rest on few cells; use them with care."
 
 
 def _where_observed(schema: Schema, values: np.ndarray, empty: np.ndarray) -> str | None:

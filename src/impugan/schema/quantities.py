@@ -112,10 +112,10 @@ def to_seconds(series: pl.Series, layout: str | None, zone: str | None, wall_clo
         series = _parse(text, layout) if layout else text
     if series.dtype == pl.Date:
         series = series.cast(pl.Datetime("us"))
-    if isinstance(series.dtype, pl.Datetime):
-        if zone and series.dtype.time_zone is None and not wall_clock:
+    if isinstance(dtype := series.dtype, pl.Datetime):
+        if zone and dtype.time_zone is None and not wall_clock:
             series = series.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
-        elif zone and series.dtype.time_zone and wall_clock:
+        elif zone and dtype.time_zone and wall_clock:
             series = series.dt.convert_time_zone(zone).dt.replace_time_zone(None)
         return series.dt.epoch("us").to_numpy() / 1e6
     if series.dtype in (pl.Time, pl.Duration):

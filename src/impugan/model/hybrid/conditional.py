@@ -65,7 +65,7 @@ class Conditional:
         return total / (on_atom + (chances * mass).sum(axis=1))
 
     def tilted(self, tilt: np.ndarray, typical_variance: float, widening: float) -> Conditional:
-        """Exponentially tilted: by a logit for each level, or for a number by about `tilt` standard deviations."""
+        """Moved by a logit for each level, or for a number by about `tilt` standard deviations."""
         if self.slot.curve is None:
             return replace(self, logits=self.logits + tilt)
         mean, variance = self.moments()
@@ -81,7 +81,7 @@ class Conditional:
         return np.hstack([np.broadcast_to(atoms, (len(self.logits), len(atoms))), self.centres])
 
     def summary(self, allowed: Allowed, median: bool) -> np.ndarray:
-        """The chance of each level, or a number's mean or median as one column. These average over members."""
+        """The chance of each level, or a number's mean or median. These can be averaged over members."""
         odds, below, mass = self._cut(allowed)
         with np.errstate(invalid="ignore"):
             chances = odds / odds.sum(axis=1, keepdims=True)

@@ -12,7 +12,8 @@ from impugan.encoding.timeline import Timeline
 from impugan.model.hybrid import neighbours
 from impugan.model.hybrid.copula import conditional_means
 from impugan.model.hybrid.layout import Layout
-from impugan.model.hybrid.neighbours import Nearby, Neighbours, View
+from impugan.model.hybrid.neighbours import Nearby, Neighbours
+from impugan.model.hybrid.views import View, view_of
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Context:
         return torch.from_numpy(self.layout.score_limits[:, self.layout.ordered]).to(self.mean.device)
 
     def view(self, timeline: Timeline | None, values: np.ndarray) -> View | None:
-        return self.neighbours.view(timeline, values) if self.neighbours and timeline else None
+        return view_of(self.neighbours, timeline, values) if self.neighbours and timeline else None
 
     def assemble(
         self, features: torch.Tensor, scores: torch.Tensor, known: torch.Tensor, nearby: Nearby | None

@@ -56,7 +56,7 @@ class Drawer:
 
     @torch.inference_mode()
     def best(self, rows: Rows) -> np.ndarray:
-        """Guesses see the observed cells only. In a series, whose spikes would drag a mean, they are medians."""
+        """Guesses see the observed cells only. A series' spikes would drag a mean, so it gets medians."""
         values = rows.values.copy()
         members = self.network.each_member()
         order = rows.limits.order(list(range(values.shape[1])))

@@ -10,6 +10,7 @@ import torch
 from impugan.model.hybrid.heads import Targets
 from impugan.model.hybrid.neighbours import Nearby
 from impugan.model.hybrid.task import Task
+from impugan.model.hybrid.views import view_of
 
 _USUAL_HIDDEN = (0.1, 0.6)
 # Sampling starts from an empty row, so some examples hide nearly everything.
@@ -34,7 +35,7 @@ class Examples:
 
     def __init__(self, task: Task, generator: torch.Generator) -> None:
         context, rows, chosen, seen = task.context, task.rows, task.chosen, task.seen
-        # Columns never seen together are hidden from each other when drawing, so that case needs practice too.
+        # Columns never seen together are hidden from each other when drawing, which needs practice too.
         self.rows_with_draws = 0.6 if task.plan.apart.any() else 1.0
         self.context, self.timeline, self.chosen, self.generator = context, rows.timeline, chosen, generator
         self.all_seen, self.seen = seen, self._tensor(seen[chosen])
@@ -80,7 +81,7 @@ class Examples:
         rows, is_alone = self.chosen[places.cpu().numpy()], alone.cpu().numpy()
         outages = self._outages()
         values = np.where(outages, np.nan, self.values)
-        view = self.context.neighbours.view(self.timeline, values, self.all_scores)
+        view = view_of(self.context.neighbours, self.timeline, values, self.all_scores)
         nearby = view.describe(rows, ~np.isnan(values[rows]))
         nearby.features[is_alone], nearby.anchored[is_alone], nearby.hints[is_alone] = 0, False, 0
         return torch.where(alone[:, None], hidden, self._tensor(outages[rows])), nearby

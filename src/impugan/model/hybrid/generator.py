@@ -67,11 +67,10 @@ class HybridGenerator:
         if not (self.drawer and self.recipe):
             return {}, {}
         drawer, context = self.drawer, self.drawer.context
-        tensors = nest("network", drawer.network.weights) | {
-            "mean": context.mean,
-            "covariance": context.covariance,
-        }  # type: ignore[arg-type]
-        arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}  # type: ignore[attr-defined]
+        arrays = nest(
+            "network", {name: weight.cpu().numpy() for name, weight in drawer.network.weights.items()}
+        )
+        arrays |= {"mean": context.mean.cpu().numpy(), "covariance": context.covariance.cpu().numpy()}
         arrays |= nest("plan", vars(drawer.plan))
         if context.neighbours:
             arrays |= nest(

@@ -34,7 +34,7 @@ def components(outputs: torch.Tensor, hints: torch.Tensor) -> tuple[torch.Tensor
 
 
 def starting_biases(misses: torch.Tensor, count: int, hints: int) -> torch.Tensor:
-    """Biases that spread each curve's components over the errors of its first hint (NaN where there is none)."""
+    """Biases that spread each curve's components over its first hint's errors, which may have NaNs."""
     shares = torch.tensor([0.5, 0.9], dtype=torch.float32, device=misses.device)
     typical, large = misses.abs().nanquantile(shares, dim=0).nan_to_num(0.7).clamp(0.01, 1.5)[..., None]
     places = torch.linspace(0, 1, count + 2, dtype=torch.float32, device=misses.device)[1:-1]

@@ -86,8 +86,8 @@ def _supports(values: np.ndarray, seen: np.ndarray, numbers: list[int]) -> np.nd
     """The ranges of numbers that a column was observed within, where they leave out many rows."""
     found = [np.empty((0, 4))]
     cells = values[:, numbers]
-    ends = np.ma.masked_invalid(cells[:: 1 + len(cells) // 5_000])
-    ends = np.array([np.quantile(part.compressed() if part.count() else [0], _TAILS) for part in ends.T])
+    sample = np.ma.masked_invalid(cells[:: 1 + len(cells) // 5_000])
+    ends = np.array([np.quantile(part.compressed() if part.count() else [0], _TAILS) for part in sample.T])
     for column in np.flatnonzero(seen.mean(axis=0) < 1 - _TAILS[0]) if numbers else ():
         rows = np.flatnonzero(seen[:, column])
         together = cells[rows[:: 1 + len(rows) // 5_000]]

@@ -17,7 +17,7 @@ _MAY_BE_ZERO = ("weight_decay", "dropout", "likelihood_weight", "critic_weight")
 
 @dataclass(frozen=True)
 class Recipe:
-    """Each field can be given in `settings`. `steps` is the most; training stops sooner when it stops paying."""
+    """Each field can be given in `settings`. `steps` is a limit: training may stop sooner."""
 
     members: int
     width: int
@@ -57,7 +57,7 @@ class Recipe:
         return cls(1, 96, 2, 8 if columns <= 40 else 5, 16 if columns <= 40 else 6, steps, 512)
 
 
-def _checked(key: str, value: Any, default: float) -> float:
+def _checked(key: str, value: Any, default: float) -> Any:
     kind = numbers.Integral if isinstance(default, int) else numbers.Real
     number = float(value) if isinstance(value, kind) else math.nan  # type: ignore[arg-type]
     if not (number >= 0 if key in _MAY_BE_ZERO else number > 0) or number >= (

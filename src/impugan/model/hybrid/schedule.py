@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 
-
 _WARM_UP = 15
 _CHECKS = 16
 _PATIENCE = 2
@@ -12,7 +11,7 @@ _LEAST_GAIN = 0.001
 
 
 class Schedule:
-    """The rate holds while the held-out loss improves. It then decays to zero over most of as many steps again."""
+    """The rate holds while the held-out loss improves. It then falls to zero, in a little less time."""
 
     def __init__(self, most_steps: int) -> None:
         self.interval = max(1, most_steps // _CHECKS)

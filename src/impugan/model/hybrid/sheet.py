@@ -11,9 +11,9 @@ import torch
 from impugan.model.hybrid.conditional import Conditional
 from impugan.model.hybrid.context import Context
 from impugan.model.hybrid.heads import conditional
-from impugan.model.hybrid.neighbours import View
 from impugan.model.hybrid.network import Network
 from impugan.model.hybrid.plan import Plan
+from impugan.model.hybrid.views import View
 
 # Float32 products round differently at different shapes, which could flip a draw. The trunk
 # therefore always takes this many rows, and what comes before and after it is in float64.

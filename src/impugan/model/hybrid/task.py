@@ -38,7 +38,7 @@ class Task:
     @classmethod
     def prepare(cls, margins: Sequence[Margin], rows: Rows, training: Training) -> Task:
         values, rng = rows.values, np.random.default_rng(training.seed)
-        recipe = Recipe.choose(*values.shape, training.effort, training.settings)
+        recipe = Recipe.choose(len(values), len(margins), training.effort, training.settings)
         layout, seen = Layout(margins, recipe.bins), ~np.isnan(values)
         ranges = {column: rows.limits.narrowed(column) for column in range(values.shape[1])}
         ranges = {column: cells for column, cells in ranges.items() if cells is not None}
@@ -62,7 +62,7 @@ class Task:
         return cls(recipe, context, plan, rows, seen, weights, chosen, bool(ranges), has_pattern)
 
     def redraws_after(self, checks: int) -> bool:
-        """Whether to draw the gaps afresh. Cells known as ranges are learnt from through these draws alone."""
+        """Whether to draw the gaps afresh. Cells known as ranges teach only through these draws."""
         if self.has_ranges:
             return checks <= 4 or checks in (6, 8, 10)
         return self.has_pattern and checks in (1, 3, 6)
