@@ -27,6 +27,10 @@ def notice(message: str) -> None:
     warnings.warn(message, ImpuganWarning, stacklevel=level)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def listing(items: Iterable[object], most: int = 12) -> str:
     """Quote the first few items and count the rest."""
     shown = [repr(item) for item in items]

@@ -25,10 +25,6 @@ def say(text: str) -> None:
         _tell(text)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _tell(text: str) -> None:
     print(_printable(text), file=sys.stderr)
 

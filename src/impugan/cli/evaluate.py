@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from impugan.cli import reporting
 from impugan.cli.console import progress, say, show_table
 from impugan.cli.options import Data, Device, Effort, Method, Quiet, Seed, Settings, SpecFile, model_arguments
 from impugan.errors import ImpuganError
@@ -31,6 +32,7 @@ def evaluate(
         Option("--rival", metavar="knn|iterative|MODULE.CLASS", help="A scikit-learn imputer. Repeatable."),
     ] = None,
     max_rows: Annotated[int, Option("--max-rows", min=2, help="Use at most this many rows.")] = 20_000,
+    report: reporting.ReportFile = None,
     spec_file: SpecFile = None,
     seed: Seed = 0,
     method: Method = "hybrid",
@@ -46,6 +48,7 @@ def evaluate(
     to_screen = str(json) == "-"
     if json and not to_screen:
         check_output(json, data, spec_file, table=False)
+    reporting.check(report, data, spec_file, json)
     others = {name: _rival(name, seed) for name in rivals or ()}
     table = read_table(data, *read_spec(spec_file))
     options = model_arguments(
@@ -61,6 +64,7 @@ def evaluate(
             progress=advance,
             **options,
         )
+    reporting.write_evaluation(report, result, table)
     if to_screen:
         print(result.to_json())
         return

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from impugan.cli import options
+from impugan.cli import options, reporting
 from impugan.cli.console import progress, say
 from impugan.errors import ImpuganError, listing, notice
 
@@ -42,6 +42,7 @@ def fuse(
     ] = None,
     save: Annotated[Path | None, Option("--save", help="Also save the fitted fusion, for --model.")] = None,
     model: Annotated[Path | None, Option("--model", help="Apply a saved fusion instead of training.")] = None,
+    report: reporting.ReportFile = None,
     fill: options.Fill = "draw",
     seed: options.Seed = 0,
     method: options.Method = "hybrid",
@@ -66,6 +67,7 @@ def fuse(
         raise ImpuganError("Two outputs have the same name. Give each its own.")
     for path in outputs:
         check_output(path, *inputs, table=path is not save)
+    reporting.check(report, *inputs, *outputs)
     check_draws(m or 1, fill)
     if model:
         if key or effort or settings or method != "hybrid":
@@ -93,6 +95,7 @@ def fuse(
         result.save(save)
     if not quiet:
         _summarise(result, show_bounds=not model)
+    reporting.write_fusion(report, result, m)
 
 
 def _sources(files: list[str], declared: list[Source]) -> list[Source]:

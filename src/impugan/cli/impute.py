@@ -3,10 +3,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from impugan.cli import options
-from impugan.cli.console import counted, progress, say
+from impugan.cli import options, reporting
+from impugan.cli.console import progress, say
 from impugan.cli.models import prepare, train
-from impugan.errors import ImpuganError
+from impugan.errors import ImpuganError, counted
 
 if TYPE_CHECKING:
     from collections import Counter
@@ -25,6 +25,7 @@ def impute(
     fill: options.Fill = "draw",
     m: Completions = None,
     mask: Mask = None,
+    report: reporting.ReportFile = None,
     spec: options.SpecFile = None,
     seed: options.Seed = 0,
     model: options.Model = None,
@@ -45,6 +46,7 @@ def impute(
         raise ImpuganError("--mask and -o name the same file. Give the mask its own.")
     for path in filter(None, (output, mask)):
         check_output(path, data, spec, model)
+    reporting.check(report, data, spec, model, output, mask)
     origin, imputer = prepare(
         data,
         spec,
@@ -58,11 +60,14 @@ def impute(
     )
     check_fits(origin, output, m)
     with connected(scheduler) as run:
-        if model is None:
-            train(imputer, origin)
+        trained = None if model else train(imputer, origin)
+        page = reporting.Imputation(report, imputer, origin)
         with naming(origin.name), progress("Filling") as advance:
-            tally = fill_file(imputer, origin, output, m, mask=mask, run=run, progress=advance)
+            tally = fill_file(
+                imputer, origin, output, m, mask=mask, run=run, progress=advance, watch=page.watch
+            )
     say(_summary(tally, fill, m, output))
+    page.write(m, trained)
 
 
 def _summary(tally: "Tally", fill: str, m: int | None, output: Path) -> str:

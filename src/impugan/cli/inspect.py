@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from impugan.cli import options
+from impugan.cli import options, reporting
 from impugan.cli.console import say, show_table
 from impugan.errors import listing, notice
 
@@ -24,6 +24,7 @@ StarterSpec = Annotated[
 def inspect(
     data: options.Data,
     write_spec: StarterSpec = None,
+    report: reporting.ReportFile = None,
     spec: options.SpecFile = None,
     quiet: options.Quiet = False,
 ) -> None:
@@ -38,6 +39,7 @@ def inspect(
 
     if write_spec:
         check_output(write_spec, data, spec, table=False)
+    reporting.check(report, data, spec, write_spec)
     origin = open_table(data, *read_spec(spec))
     with naming(origin.name):
         origin.spec.check_names(list(origin.codecs))
@@ -51,6 +53,7 @@ def inspect(
         with replacing(write_spec) as temporary:
             temporary.write_text(starter_spec(origin, schema), encoding="utf-8")
         say(f"Wrote {write_spec}. Correct any guess in it, and pass it as --spec {write_spec}.")
+    reporting.write_gaps(report, origin, schema)
 
 
 def _show(origin: "Origin", schema: "Schema", seen: "pl.DataFrame") -> None:

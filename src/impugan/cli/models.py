@@ -38,7 +38,8 @@ def prepare(data: Path, spec: Path | None, model: Path | None, **chosen: Any) ->
     return open_table(data, imputer.spec_, file, imputer.schema_), imputer
 
 
-def train(imputer: ImpuGAN, origin: Origin) -> None:
+def train(imputer: ImpuGAN, origin: Origin) -> int:
+    """Returns the number of rows that were used."""
     from impugan.files import naming
     from impugan.streaming import fit_file
 
@@ -46,6 +47,7 @@ def train(imputer: ImpuGAN, origin: Origin) -> None:
         used = fit_file(imputer, origin, advance).rows.height
     if used < origin.rows:
         say(f"Trained on {used:,} of {origin.rows:,} rows, with levels and ranges from all of them.")
+    return used
 
 
 def _is_part(part: object, whole: object) -> bool:

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from impugan.cli import options
-from impugan.cli.console import counted, progress, say
-from impugan.errors import ImpuganError
+from impugan.cli.console import progress, say
+from impugan.errors import ImpuganError, counted
 
 if TYPE_CHECKING:
     from impugan.schema.columns import Column, Schema

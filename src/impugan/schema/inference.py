@@ -31,6 +31,10 @@ def infer_schema(frame: pl.DataFrame, spec: Spec) -> Schema:
     return Schema(tuple(columns), tuple(notices))
 
 
+def is_named_like_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name) or _CODE_NAME.search(name))
+
+
 def _infer(series: pl.Series, spec: Spec) -> Column:
     name, declared = series.name, spec.column(series.name)
     missing = tuple(text_of(code) for code in declared.missing or ())
@@ -48,7 +52,7 @@ def _infer(series: pl.Series, spec: Spec) -> Column:
     if kind == "integer" and not declared.kind and name not in (*spec.time, spec.weights):
         if _is_identifier(observed, complete=len(observed) == len(series)):
             return replace(carried, reason=_IDENTIFIER)
-        if _ID_NAME.search(name) or _CODE_NAME.search(name):
+        if is_named_like_id(name):
             kind = "category"
     if kind in ("number", "integer", "datetime"):
         return _quantity(observed, kind, declared, missing)

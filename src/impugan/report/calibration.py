@@ -1,0 +1,136 @@
+"""Whether the draws are as uncertain as they should be, on cells hidden from a second model."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+from sklearn.base import clone
+
+from impugan.errors import ImpuganError, ImpuganWarning, counted
+from impugan.report import canvas
+from impugan.report.page import Chart, Section
+from impugan.report.survey import Survey, sample_rows
+from impugan.report.wording import chosen, named, percent
+from impugan.schema.columns import Column
+
+if TYPE_CHECKING:
+    from impugan.imputer import ImpuGAN
+
+_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 2_000, 100_000, 500
+_RATE, _FEWEST_HIDDEN, _FEWEST_IN_COLUMN = 0.1, 20, 10
+# The true value has one of 20 ranks among 19 draws, and the middle 18 make a 90% interval.
+_DRAWS = 19
+_LEVELS = np.arange(1, 10) / 10
+
+
+def calibration(survey: Survey, imputer: ImpuGAN) -> Section:
+    section, spec = Section("Calibration on hidden cells"), survey.spec
+    structure = (*spec.key, *spec.time, *spec.group, spec.weights, spec.source)
+    was_filled = dict(zip(survey.names, survey.filled))
+    columns = [v.column for name, v in survey.variables.items() if was_filled[name] and name not in structure]
+    if not columns:
+        return section
+    most = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // len(survey.names)))
+    frame = survey.sample[sample_rows(survey.sample.height, most, spec, survey.seed)]
+    try:
+        cells = _hide_and_draw(frame, columns, imputer, survey.seed)
+    except ImpuganError:  # its message may quote cells
+        section.parts.append("Not measured: the model's settings can't be trained on these rows alone.")
+        return section
+    hidden = sum(each.shape[1] for each in cells.values())
+    if hidden < _FEWEST_HIDDEN:
+        section.parts.append("Not measured: there are too few known cells to hide.")
+        return section
+    section.parts.append(
+        "The model that made the fills may have learnt the observed cells, so a second one with the same "
+        f"options was trained on {counted(frame.height, 'row')} with {counted(hidden, 'known cell')} hidden"
+        f"{' in runs' if spec.time else ' at random'}, and drew each of them {_DRAWS} times. It saw less "
+        "data, and cells that are really missing may be harder to fill than these."
+    )
+    _judge(section, cells, np.random.default_rng(survey.seed))
+    return section
+
+
+def _hide_and_draw(
+    frame: pl.DataFrame, columns: list[Column], imputer: ImpuGAN, seed: int
+) -> dict[Column, np.ndarray]:
+    """For each column, the true values of its hidden cells, with a row for each draw below them."""
+    from impugan.evaluation import ampute  # a report on gaps alone shouldn't load PyTorch
+
+    spec, names = imputer.spec_, [column.name for column in columns]
+    with warnings.catch_warnings(action="ignore", category=ImpuganWarning):
+        mechanism = "outages" if spec.time else "mcar"
+        gappy = ampute(
+            frame, _RATE, mechanism, columns=names, time=spec.time, group=spec.group, random_state=seed
+        )
+        second = clone(imputer).set_params(fill="draw", random_state=seed).fit(gappy)
+        tables = [frame, *second.impute(gappy, _DRAWS)]
+    found = {}
+    for column in columns:
+        is_hidden = gappy[column.name].is_null() & frame[column.name].is_not_null()
+        values = np.array([column.encode(table[column.name].filter(is_hidden)) for table in tables])
+        found[column] = values[:, ~np.isnan(values).any(axis=0)]
+    return found
+
+
+def _outcomes(column: Column, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For numbers, whether each central interval holds each true value; ties are broken at random.
+
+    For levels, how often a draw is the true level and how often two draws agree, which should be alike.
+    """
+    truth, draws = values[0], values[1:]
+    if column.levels is None:
+        ranks = (draws < truth).sum(axis=0) + rng.integers((draws == truth).sum(axis=0) + 1)
+        return np.abs(ranks - _DRAWS / 2) < _LEVELS[:, None] * (_DRAWS + 1) / 2
+    return np.array([(draws == truth).mean(axis=0), (draws == np.roll(draws, 1, axis=0)).mean(axis=0)])
+
+
+def _judge(section: Section, cells: dict[Column, np.ndarray], rng: np.random.Generator) -> None:
+    outcomes = {column: _outcomes(column, values, rng) for column, values in cells.items() if values.size}
+    scores, overconfident = {}, []
+    for column, outcome in outcomes.items():
+        achieved, expected = outcome.mean(axis=1) if column.levels else (outcome[-1].mean(), _LEVELS[-1])
+        if (count := outcome.shape[1]) >= _FEWEST_IN_COLUMN:
+            scores[column.name] = achieved, expected
+            if expected - achieved > max(0.05, 3.5 * np.sqrt(expected * (1 - expected) / count)):
+                overconfident.append(column.name)
+    numbers = [outcome for column, outcome in outcomes.items() if column.levels is None]
+    shown = sorted(scores, key=lambda name: scores[name][0] - scores[name][1])[: canvas.MOST_SQUARES]
+    if not (numbers or shown):
+        return
+    count = bool(numbers) + bool(shown)
+    figure, panels = canvas.panels(max(2.6, canvas.height_for(len(shown))), 1, count)
+    caption = ""
+    if numbers:
+        held = np.hstack(numbers)
+        coverage = held.mean(axis=1)
+        _curve(panels[0], coverage)
+        caption = "Intervals should hold the true number as often as they claim, which is the diagonal. "
+        finding = f"90% intervals held {percent(coverage[-1])} of {counted(held.shape[1], 'hidden number')}"
+        section.parts.append(f"{finding}.")
+        if _LEVELS[-1] - coverage[-1] > max(0.04, 0.6 / np.sqrt(held.shape[1])):
+            section.cautions.append(f"{finding}, so the draws understate the uncertainty.")
+    if shown:
+        achieved, expected = zip(*map(scores.get, shown))  # type: ignore[misc]
+        canvas.dots(panels[-1], shown, {"achieved": achieved, "expected": expected})
+        canvas.share_axis(panels[-1], "true value in the 90% interval, or true level drawn")
+        panels[-1].set_xlim(-0.02, 1.02)
+        caption += "By column, a level should be drawn correctly as often as two draws agree."
+        caption += chosen(len(shown), len(scores), "columns that fall furthest short")
+    if overconfident:
+        section.cautions.append(f"On hidden cells, the draws of {named(overconfident)} were overconfident.")
+    section.parts.append(Chart("calibration", caption, figure))
+
+
+def _curve(axes: Axes, coverage: np.ndarray) -> None:
+    axes.plot([0, 1], [0, 1], color=canvas.BLUE, linewidth=1)
+    axes.plot(_LEVELS, coverage, "o-", color=canvas.ORANGE, markersize=4)
+    canvas.share_axis(axes, "interval")
+    axes.set_ylabel("hidden numbers inside")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y")

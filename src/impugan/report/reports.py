@@ -1,0 +1,214 @@
+"""The four kinds of report, each with its summary in plain words."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from impugan import frames
+from impugan.errors import ImpuganError, counted
+from impugan.report import fills, methods
+from impugan.report.calibration import calibration
+from impugan.report.canvas import styled
+from impugan.report.gaps import gap_sections
+from impugan.report.page import Report, Section
+from impugan.report.scores import score_sections
+from impugan.report.survey import Survey
+from impugan.report.wording import named, percent, short
+from impugan.schema.columns import Schema
+from impugan.schema.inference import infer_schema
+from impugan.spec import Spec
+
+if TYPE_CHECKING:
+    from impugan.evaluation import Evaluation
+    from impugan.fusion import Fusion
+    from impugan.imputer import ImpuGAN
+
+_MOST_REASONS = 5
+_ASSUMPTION = (
+    "The fills assume that a value's being missing says nothing more about it, once the rest of its row is "
+    "known (missing at random). No data can confirm that."
+)
+
+
+def gaps_report(table: Any, *, name: str = "", **spec: Any) -> Report:
+    """Where a table's gaps are, with nothing trained. `spec` takes `columns`, `key`, `time` and the like."""
+    return of_gaps(_surveyed(frames.to_polars(table), Spec.from_mapping(spec, "gaps_report")), name)
+
+
+def imputation_report(
+    imputer: ImpuGAN, table: Any, filled: Any = None, *, name: str = "", calibrate: bool = True
+) -> Report:
+    """What a fitted imputer did to `table`.
+
+    `filled` is the result of `transform` or `impute`; by default the table is filled afresh.
+    `calibrate` trains a second model on up to 2,000 rows, to test it on hidden cells.
+    """
+    from impugan.imputer import Completions
+
+    tables = (
+        filled if isinstance(filled, Completions) else [imputer.draw(table) if filled is None else filled]
+    )
+    frame, completion = frames.to_polars(table), frames.to_polars(tables[0])
+    if frames.library(table) == "numpy" and frame.width == completion.width == len(imputer.schema_.names):
+        frame.columns = completion.columns = imputer.schema_.names
+    if completion.height != frame.height or not set(frame.columns) <= set(completion.columns):
+        raise ImpuganError(
+            "`filled` must have the rows and columns of `table`. Give what the imputer returned."
+        )
+    survey = _surveyed(frame, imputer.spec_, imputer.schema_, completion, imputer.seed_)
+    return of_imputation(survey, imputer, name, len(tables), calibrate=calibrate)
+
+
+@styled()
+def fusion_report(fusion: Fusion, *, m: int = 1, calibrate: bool = True) -> Report:
+    """What a fusion took from each source and filled. `m` is the number of completions that you drew."""
+    from impugan.report.sources import source_sections  # a report on gaps alone shouldn't load PyTorch
+
+    imputer, sources, weights = fusion.imputer, list(fusion.assembly.plan.sources), fusion.assembly.weights()
+    survey = _surveyed(fusion.observed(), imputer.spec_, imputer.schema_, fusion.completion(0), imputer.seed_)
+    if weights is not None:  # the second model needs them, and the fused table may not show them
+        survey.sample = survey.sample.with_columns(weights.gather(survey.positions))
+    fused = f"Fused {counted(len(sources), 'source')} ({named(sources)}) into one table."
+    done = f"The sources were combined and their gaps filled{_how(imputer, m)}."
+    sections = [
+        *source_sections(fusion, survey),
+        *_fill_sections(survey, imputer, m, calibrate),
+        methods.methods(f"{done} {methods.model(imputer, imputer.spec_)}", survey),
+    ]
+    summary = [fused, _gaps(survey), *_filled(survey, imputer, m, fusion.unfilled)]
+    return Report("Fusion report", _subject("", survey), summary, sections)
+
+
+@styled()
+def evaluation_report(evaluation: Evaluation, table: Any = None, *, name: str = "") -> Report:
+    """The scores of an evaluation, and with the `table` that was evaluated, where its own gaps are."""
+    setup, arguments = evaluation.setup, evaluation.imputer.get_params()
+    spec = Spec.from_mapping({key: arguments[key] for key in vars(Spec())})
+    survey = None if table is None else _surveyed(frames.to_polars(table), spec)
+    done = (
+        f"In {counted(setup['rows'], 'row')}, {counted(setup['hidden'], 'known cell')} were hidden "
+        f"(mechanism {setup['mechanism']!r}, rate {setup['rate']:g}). Each method was trained without them, "
+        f"filled them ({setup['m']} times if its fills vary), and was scored against their true values. "
+        f"{methods.model(evaluation.imputer, spec)}"
+    )
+    sections, summary = score_sections(evaluation), [evaluation.conclusion]
+    if survey:
+        sections += [*gap_sections(survey), methods.columns(survey)]
+        summary.append(f"{_gaps(survey)} An evaluation changes nothing in it.")
+    subject = _subject(name, survey) if survey else short(name or counted(setup["rows"], "row"))
+    return Report("Evaluation report", subject, summary, [*sections, methods.methods(done, survey)])
+
+
+@styled()
+def of_gaps(survey: Survey, name: str) -> Report:
+    reasons = {column.name: column.reason for column in survey.columns if column.reason}
+    summary = [_gaps(survey), "Nothing was filled or trained.", *_by_reason("Would not be filled", reasons)]
+    done = f"The gaps were counted, and tested against each other column.{methods.declared(survey.spec)}"
+    done += f" The seed was {survey.seed}."
+    sections = [*gap_sections(survey), methods.columns(survey), methods.methods(done, survey)]
+    return Report("Missing data report", _subject(name, survey), summary, sections)
+
+
+@styled()
+def of_imputation(
+    survey: Survey, imputer: ImpuGAN, name: str, m: int, training: str = "", calibrate: bool = True
+) -> Report:
+    """`training` is a sentence on the rows that the model learnt from, where they are known."""
+    done = f"The gaps were filled{_how(imputer, m)}. {training} {methods.model(imputer, survey.spec)}"
+    sections = [*_fill_sections(survey, imputer, m, calibrate), methods.methods(done, survey)]
+    summary = [_gaps(survey), *_filled(survey, imputer, m, {})]
+    return Report("Imputation report", _subject(name, survey), summary, sections)
+
+
+def _surveyed(
+    frame: pl.DataFrame,
+    spec: Spec,
+    schema: Schema | None = None,
+    completion: pl.DataFrame | None = None,
+    seed: int = 0,
+) -> Survey:
+    survey = Survey(schema or infer_schema(frame, spec), spec, frame.columns, frame.height, seed)
+    survey.add(frame, completion)
+    return survey
+
+
+def _fill_sections(survey: Survey, imputer: ImpuGAN, m: int, calibrate: bool) -> list[Section]:
+    return [
+        *gap_sections(survey),
+        fills.distributions(survey),
+        fills.relations(survey),
+        *([calibration(survey, imputer)] if calibrate else []),
+        fills.training(imputer.generator_.history),
+        methods.columns(survey),
+        Section("", cautions=[*_broken_rules(survey, imputer), *_caveats(survey, imputer, m)]),
+    ]
+
+
+def _broken_rules(survey: Survey, imputer: ImpuGAN) -> list[str]:
+    filling = imputer._filling(survey.sample)
+    broken = filling.fitted.constraints.violations(filling.rows.values)
+    if not (rows := sum(map(any, zip(*broken)))):
+        return []
+    return [
+        f"Observed values break a rule in {rows:,} of {survey.sample.height:,} rows examined, and were kept."
+    ]
+
+
+def _caveats(survey: Survey, imputer: ImpuGAN, m: int) -> list[str]:
+    if not survey.filled.any():
+        return []
+    if imputer.fill == "best":
+        use = "Best guesses vary less than real values, so spreads shrink and correlations are overstated."
+    elif m == 1:
+        use = "Standard errors from one filled table are too small. Draw several completions and pool them."
+    else:
+        use = f"Analyse each of the {m} completions and pool the results. This page describes the first."
+    return [use, _ASSUMPTION]
+
+
+def _subject(name: str, survey: Survey) -> str:
+    size = f"{counted(survey.rows, 'row')}, {counted(len(survey.names), 'column')}"
+    return f"{short(name)}: {size}" if name else size
+
+
+def _how(imputer: ImpuGAN, m: int) -> str:
+    return " with best guesses" if imputer.fill == "best" else f" with {counted(m, 'random draw')} each"
+
+
+def _gaps(survey: Survey) -> str:
+    if not (gaps := int(survey.gaps.sum())):
+        return "The table has no gaps."
+    share = gaps / survey.rows / len(survey.names)
+    return (
+        f"The table has {counted(gaps, 'gap')}, {percent(share)} of its cells, "
+        f"in {counted(len(survey.gappiest), 'column')}. Complete rows: {survey.complete_rows:,} "
+        f"({percent(survey.complete_rows / survey.rows)})."
+    )
+
+
+def _filled(survey: Survey, imputer: ImpuGAN, m: int, reasons: dict[str, str]) -> list[str]:
+    lines, filled, left = [], int(survey.filled.sum()), survey.gaps - survey.filled
+    if filled:
+        names = named(survey.names[place] for place in survey.gappiest if survey.filled[place])
+        lines.append(
+            f"Filled {counted(filled, 'gap')}{_how(imputer, m)}, in {names}. No observed cell changed."
+        )
+    if not left.any():
+        return lines + ["No gap was left."] * bool(filled)
+    unfilled = {}
+    for column in (survey.columns[place] for place in survey.gappiest if left[place]):
+        by_rules = "it doesn't apply to some rows, or no value meets the rules there"
+        unfilled[column.name] = reasons.get(column.name) or column.reason or by_rules
+    return [*lines, f"Left {counted(left.sum(), 'gap')} empty.", *_by_reason("Not filled", unfilled)]
+
+
+def _by_reason(what: str, reasons: dict[str, str]) -> list[str]:
+    names = defaultdict(list)
+    for name, reason in reasons.items():
+        names[reason].append(name)
+    lines = [f"{what}: {named(alike)} ({reason})." for reason, alike in names.items()]
+    rest = [name for alike in list(names.values())[_MOST_REASONS:] for name in alike]
+    return lines[:_MOST_REASONS] + [f"{what} either: {named(rest)}."] * bool(rest)
