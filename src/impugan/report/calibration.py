@@ -17,11 +17,12 @@ from impugan.report.page import Chart, Section
 from impugan.report.survey import Survey, sample_rows
 from impugan.report.wording import chosen, named, percent
 from impugan.schema.columns import Column
+from impugan.spec import Spec
 
 if TYPE_CHECKING:
     from impugan.imputer import ImpuGAN
 
-_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 2_000, 100_000, 500
+_MOST_ROWS, _MOST_COLUMNS = 2_000, 25
 _RATE, _FEWEST_HIDDEN, _FEWEST_IN_COLUMN = 0.1, 20, 10
 # The true value has one of 20 ranks among 19 draws, and the middle 18 make a 90% interval.
 _DRAWS = 19
@@ -32,13 +33,16 @@ def calibration(survey: Survey, imputer: ImpuGAN) -> Section:
     section, spec = Section("Calibration on hidden cells"), survey.spec
     structure = (*spec.key, *spec.time, *spec.group, spec.weights, spec.source)
     was_filled = dict(zip(survey.names, survey.filled))
-    columns = [v.column for name, v in survey.variables.items() if was_filled[name] and name not in structure]
+    used = [name for name in survey.variables if name not in structure][:_MOST_COLUMNS]
+    columns = [survey.variables[name].column for name in used if was_filled[name]]
     if not columns:
         return section
-    most = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_CELLS // len(survey.names)))
-    frame = survey.sample[sample_rows(survey.sample.height, most, spec, survey.seed)]
+    names = [name for name in survey.sample.columns if name in (*used, *structure) or _is_ruled(name, spec)]
+    frame = survey.sample[sample_rows(survey.sample.height, _MOST_ROWS, spec, survey.seed)][names]
+    # A stream of its own: gaps made on purpose with the same seed would be the very cells chosen here.
+    (rng,) = np.random.default_rng(survey.seed).spawn(1)
     try:
-        cells = _hide_and_draw(frame, columns, imputer, survey.seed)
+        cells = _hide_and_draw(frame, columns, imputer, int(rng.integers(2**32)))
     except ImpuganError:  # its message may quote cells
         section.parts.append("Not measured: the model's settings can't be trained on these rows alone.")
         return section
@@ -52,8 +56,17 @@ def calibration(survey: Survey, imputer: ImpuGAN) -> Section:
         f"{' in runs' if spec.time else ' at random'}, and drew each of them {_DRAWS} times. It saw less "
         "data, and cells that are really missing may be harder to fill than these."
     )
-    _judge(section, cells, np.random.default_rng(survey.seed))
+    if left_out := len(survey.variables.keys() - set(names)):
+        section.parts.append(f"To stay quick, it lacked the {counted(left_out, 'column')} filled the least.")
+    _judge(section, cells, rng)
     return section
+
+
+def _is_ruled(name: str, spec: Spec) -> bool:
+    """Whether a rule, formula or condition may need this column."""
+    declared = spec.column(name)
+    texts = [*spec.rules, *(f"{each.formula or ''} {each.applies or ''}" for each in spec.columns.values())]
+    return bool(declared.formula or declared.applies) or name.casefold() in " ".join(texts).casefold()
 
 
 def _hide_and_draw(
@@ -68,7 +81,8 @@ def _hide_and_draw(
         gappy = ampute(
             frame, _RATE, mechanism, columns=names, time=spec.time, group=spec.group, random_state=seed
         )
-        second = clone(imputer).set_params(fill="draw", random_state=seed).fit(gappy)
+        declared = {name: spec.column(name).to_mapping() for name in frame.columns}
+        second = clone(imputer).set_params(fill="draw", columns=declared, random_state=seed).fit(gappy)
         tables = [frame, *second.impute(gappy, _DRAWS)]
     found = {}
     for column in columns:

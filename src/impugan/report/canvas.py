@@ -92,7 +92,7 @@ def dots(axes: Axes, names: Sequence[object], series: Mapping[str, Any], most: i
         axes.plot(values, range(len(names)), marker, label=label(title, 40), zorder=9 - min(place, 2), **look)
     name_lines(axes, names, most)
     axes.grid(axis="y")
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, borderaxespad=0, handletextpad=0.2)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0, handletextpad=0.2)
 
 
 def squares(

@@ -83,7 +83,7 @@ def _map(survey: Survey, shown: np.ndarray) -> Figure:
 def _together(survey: Survey) -> Section:
     section, gaps = Section("Which gaps go together"), survey.sample_gaps[:, survey.gappiest]
     names = np.array(survey.names, dtype=object)[survey.gappiest]
-    varying = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0))[:_MOST_EXPLAINED]
+    varying = np.flatnonzero((gaps.sum(axis=0) >= FEWEST) & ~gaps.all(axis=0))[:_MOST_EXPLAINED]
     if len(varying) < 2:
         return section
     links = np.corrcoef(gaps[:, varying].T)
@@ -202,7 +202,9 @@ def _links(survey: Survey) -> list[_Link]:
 
 def _described(variable: Variable, groups: np.ndarray, place: int) -> str:
     if variable.column.levels is not None:
-        return [*(repr(short(level)) for level in variable.common.values()), "a rarer level"][groups[place]]
+        return [*(repr(short(level)) for level in variable.common.values()), "one of its rarer levels"][
+            groups[place]
+        ]
     ends = ("early", "late") if variable.column.kind == "datetime" else ("low", "high")
     middle = (len(groups) - 1) / 2
     return "middling" if place == middle else ends[place > middle]
