@@ -23,10 +23,13 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks import peers
 from benchmarks.data import CACHE, RESULTS, complete_rows
+from impugan import Source, fuse
+from impugan.metrics import energy_distance
 
 DRAWS = 3
 BANDS = 5
 MICE_SECONDS = 120
+TREES = {"max_iter": 50, "max_depth": 4, "l2_regularization": 1.0}  # rare classes need the penalty
 
 
 @dataclass(frozen=True)
@@ -152,8 +155,6 @@ def mice_cart(split: Split) -> list[pd.DataFrame]:
 
 
 def impugan(split: Split) -> list[pd.DataFrame]:
-    from impugan import Source, fuse
-
     sources = []
     for number, cut in enumerate(split.case.cuts):
         table = split.truth.assign(
@@ -200,9 +201,9 @@ def downstream(split: Split, table: pd.DataFrame) -> dict[str, float]:
             split.case.label,
             make_pipeline(StandardScaler(), LogisticRegression(max_iter=300)),
         ),
-        "accuracy, trees": (split.case.label, HistGradientBoostingClassifier(max_iter=50, max_depth=4)),
+        "accuracy, trees": (split.case.label, HistGradientBoostingClassifier(**TREES)),
         "R², linear": (split.case.amount, make_pipeline(StandardScaler(), Ridge())),
-        "R², trees": (split.case.amount, HistGradientBoostingRegressor(max_iter=50, max_depth=4)),
+        "R², trees": (split.case.amount, HistGradientBoostingRegressor(**TREES)),
     }
     scores = {}
     for name, (target, model) in models.items():
@@ -212,8 +213,6 @@ def downstream(split: Split, table: pd.DataFrame) -> dict[str, float]:
 
 
 def score(split: Split, tables: list[pd.DataFrame]) -> dict[str, float]:
-    from impugan.metrics import energy_distance
-
     rows = [{"energy": 1000 * energy_distance(split.truth, t), **downstream(split, t)} for t in tables]
     return pd.DataFrame(rows).mean().to_dict()
 
@@ -239,6 +238,10 @@ def main() -> None:
         ]
     if rows:
         print(pd.DataFrame(rows).round(3).to_string(index=False))
+        energy = pd.DataFrame(rows).pivot(index="table", columns="method", values="energy")
+        ratios = energy["impugan"] / energy[["hot deck", "mice-cart"]].min(axis=1)
+        print(f"Energy over the better peer's: {ratios.round(2).to_dict()}")
+        print(f"Geometric mean: {np.exp(np.log(ratios).mean()):.2f}")
     if len(rows) == len(CASES) * (len(PEERS) + 2):
         RESULTS.mkdir(exist_ok=True)
         (RESULTS / "fusion.json").write_text(

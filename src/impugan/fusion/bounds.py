@@ -15,7 +15,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from impugan.schema.columns import Column
 
-PAIRS = pl.Schema({"first": pl.String, "second": pl.String, "given": pl.List(pl.String)})
+PAIRS = pl.Schema({"first": pl.String(), "second": pl.String(), "given": pl.List(pl.String)})
 BOUNDS = dict.fromkeys(
     ("first", "first_level", "second", "second_level", "measure"), pl.String
 ) | dict.fromkeys(("low", "high", "if_independent", "fused"), pl.Float64)
