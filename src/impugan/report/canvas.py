@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from impugan.report.wording import number, percent, short
 
 BLUE, ORANGE, GREY, PALE = "#2f6690", "#d9730d", "#8894a0", "#b9cfe0"
-MOST_LINES, MOST_SQUARES = 30, 14
+MOST_LINES, MOST_SQUARES = 30, 12
 _STYLE = {
     "font.size": 8.5,
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],

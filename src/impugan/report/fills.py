@@ -80,7 +80,7 @@ def _panels(variables: list[Variable], left_out: str) -> Chart:
     figure, panels = canvas.panels(0.4 + 1.45 * down, down, max(2, across))
     for axes, variable in zip(panels, variables):
         (_histogram if variable.column.levels is None else _levels)(axes, variable)
-        axes.set_title(canvas.label(variable.column.name), loc="left")
+        axes.set_title(canvas.label(variable.column.name, 92 // across), loc="left")
     for axes in panels[len(variables) :]:
         axes.remove()
     keys = [Patch(color=canvas.PALE, label="observed"), Patch(color=canvas.ORANGE, label="filled")]
@@ -96,7 +96,12 @@ def _levels(axes: Axes, variable: Variable) -> None:
         names.append("(other)" if names else "(not shown)")
     for offset, shares, colour in ((-0.2, observed, canvas.PALE), (0.2, filled, canvas.ORANGE)):
         axes.barh(np.arange(len(names)) + offset, shares[: len(names)], 0.4, color=colour)
-    canvas.name_lines(axes, names, 13)
+    canvas.name_lines(axes, names)
+    # Over the bars, where the names have more room and take none from the other panels.
+    axes.tick_params(axis="y", pad=-4)
+    axes.set_axisbelow(False)
+    for name in axes.get_yticklabels():
+        name.set_horizontalalignment("left")
     axes.xaxis.set_major_locator(MaxNLocator(3))
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
