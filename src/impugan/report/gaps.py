@@ -192,7 +192,7 @@ def _links(survey: Survey) -> list[_Link]:
         needed = chi2.isf(_FALSE_ALARM / len(places) / len(survey.variables), len(kept) - 1)
         # The test is too eager where a group is expected to hold few gaps.
         is_sound = spread * sizes.min() >= 1
-        for gap in np.flatnonzero((statistic > needed) & (strength > _WEAKEST) & is_sound):
+        for gap in np.flatnonzero((statistic > needed) & (strength > _WEAKEST) & is_sound).tolist():
             column, rate = survey.names[places[gap]], rates[:, gap]
             if column != name and (gap not in best or strength[gap] > best[gap].strength):
                 where = _described(variable, kept, int(rate.argmax()))
