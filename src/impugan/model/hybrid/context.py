@@ -49,6 +49,18 @@ class Context:
         """The column that each plain input belongs to."""
         return np.append(self.layout.input_owners, self.layout.ordered).astype(int)[self.plain_inputs]
 
+    def plain(self, inputs: np.ndarray, visible: np.ndarray) -> np.ndarray:
+        """The plain inputs. A hidden level counts as its share, as a hidden number counts as its guess."""
+        return inputs[:, self.plain_inputs] + ~visible[:, self.plain_owners] * self._plain_shares
+
+    @cached_property
+    def _plain_shares(self) -> np.ndarray:
+        shares = np.zeros(self.inputs, dtype=np.float32)
+        for slot in self.layout.slots:
+            if slot.ordered is None:
+                shares[slot.inputs] = slot.shares()
+        return shares[self.plain_inputs]
+
     @cached_property
     def _positions(self) -> tuple[torch.Tensor, ...]:
         layout = self.layout

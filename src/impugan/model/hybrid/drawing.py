@@ -17,8 +17,8 @@ from impugan.model.hybrid.plan import Plan
 from impugan.model.hybrid.posterior import Correction
 from impugan.model.hybrid.sheet import Look, Sheet
 
-_BLOCK = 16_384
-_CHUNK = 2_048
+_BLOCK = 32_768
+_CHUNK = 4_096
 # A cell known to lie in a range is drawn again given the others of its row that are.
 _SWEEPS = 3
 
@@ -118,7 +118,7 @@ class Drawer:
             return conditional
         seed = None if number is None else int(noise.mix(noise.mix(np.uint64(self.seed), number), column))
         correction = self.corrections[column]
-        return correction.apply(conditional, look.inputs[:, correction.inputs][among], member, seed)
+        return correction.apply(conditional, look.plain[:, correction.inputs][among], member, seed)
 
 
 def _chunks(places: np.ndarray, size: int = _CHUNK) -> Iterator[np.ndarray]:

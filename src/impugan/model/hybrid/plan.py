@@ -20,7 +20,8 @@ class Plan:
     """Columns with the same entry in `passes` are drawn together, from one look at the row.
 
     `apart[j, k]` is true where columns j and k were never observed together, so that k can't say anything
-    about j. Likewise `foreign[j, s]` where source s never had column j: the column `source` is then hidden.
+    about j. Likewise `foreign[j, s]` where source s never had column j: the column `source` is then hidden,
+    as it always is from a column that only one source had.
     Each row of `supports` is (j, k, low, high): column j was only observed where k lies in that range.
     """
 
@@ -42,6 +43,7 @@ class Plan:
         foreign = np.zeros((values.shape[1], sources), dtype=bool)
         if source is not None:
             foreign = counts.T @ (values[:, [source]] == np.arange(sources)) == 0
+            foreign |= (~foreign).sum(axis=1, keepdims=True) == 1
         position = np.array([] if source is None else [source], dtype=np.int64)
         return cls(
             _passes(values), 1 - seen.mean(axis=0), apart, position, foreign, _supports(values, seen, numbers)

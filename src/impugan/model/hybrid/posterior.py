@@ -21,6 +21,7 @@ from impugan.model.hybrid.network import Network
 from impugan.model.hybrid.sheet import Sheet
 
 _FEWEST_ROWS = 3
+_THINNED_ROWS = 0.4
 _MOST_TERMS = 48
 _MOST_INTERACTING = 5
 _ROWS_A_TERM = 8
@@ -70,7 +71,7 @@ class Correction:
         weights: np.ndarray,
         share: float,
     ) -> Correction:
-        """From the network's `inputs` at places `candidates`, and each member's view of observed `values`.
+        """From the plain `inputs` at places `candidates`, and each member's view of observed `values`.
 
         These rows are a `share` of all those in which the column is observed.
         """
@@ -116,19 +117,22 @@ def fit_corrections(
     sheet: Sheet, values: np.ndarray, network: Network, weights: np.ndarray
 ) -> dict[int, Correction]:
     """A correction for each column, from the rows of the sheet in which `values` has it."""
-    plain, observed = sheet.context.plain_inputs, ~np.isnan(values[sheet.block])
+    observed = ~np.isnan(values[sheet.block])
     shares = observed.sum(axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1)
-    plan, corrections = sheet.plan, {}
+    plan, corrections, rng = sheet.plan, {}, np.random.default_rng(0)
+    drawn = ~observed & ~np.isnan(sheet.cells)
     for columns in plan.together(plan.order(0)):
         columns = [column for column in columns if observed[:, column].sum() >= _FEWEST_ROWS]
         places = np.flatnonzero(observed[:, columns].any(axis=1))
         if not columns:
             continue
-        looks = sheet.looks(network.each_member(), places, columns[0], hiding=columns)
         hidden = plan.apart[columns[0]].copy()
         hidden[plan.source] = plan.foreign[columns[0]].any()
-        usable = plain[~hidden[sheet.context.plain_owners]]
-        inputs = looks[0].inputs[:, usable]
+        hiding = _as_when_drawn(drawn, columns[0], len(places), rng)
+        hiding[:, [*columns, *np.flatnonzero(hidden)]] = True
+        looks = sheet.looks(network.each_member(), places, columns[0], hiding)
+        usable = np.flatnonzero(~hidden[sheet.context.plain_owners])
+        inputs = looks[0].plain[:, usable]
         for column in columns:
             among = np.flatnonzero(observed[places, column])
             views, cells = [look.conditional(column, among) for look in looks], places[among]
@@ -141,6 +145,21 @@ def fit_corrections(
                 shares[column],
             )
     return corrections
+
+
+def _as_when_drawn(drawn: np.ndarray, column: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Cells to hide in `count` rows, so that the regression meets rows like those it will be used on.
+
+    Where gaps have a pattern and were `drawn`, half of the rows get the gaps of a row that lacked `column`.
+    Hiding others could hide what decides the gaps. With no pattern, some rows are thinned at random.
+    """
+    if not drawn.any():
+        rates = rng.random((count, 1)) * (rng.random((count, 1)) < _THINNED_ROWS)
+        return rng.random((count, drawn.shape[1]), dtype=np.float32) < rates
+    patterns = drawn[drawn[:, column]]
+    if not len(patterns):
+        return np.zeros((count, drawn.shape[1]), dtype=bool)
+    return patterns[rng.integers(len(patterns), size=count)] & (rng.random((count, 1)) < 0.5)
 
 
 def _residuals(

@@ -11,8 +11,8 @@ from typing import Any
 from impugan.errors import ImpuganError
 from impugan.spec import checked_keys
 
-_SMALL = 2_500
-_MAY_BE_ZERO = ("weight_decay", "dropout", "likelihood_weight", "critic_weight")
+_SMALL, _LARGE = 2_500, 20_000
+_MAY_BE_ZERO = ("least_gain", "weight_decay", "dropout", "likelihood_weight", "critic_weight")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Recipe:
     learning_rate: float = 8e-3
     weight_decay: float = 0.15
     dropout: float = 0.05
+    least_gain: float = 0.0
     teams: int = 1
     likelihood_weight: float = 1.0
     critic_weight: float = 0.1
@@ -41,7 +42,9 @@ class Recipe:
             recipe = replace(recipe, steps=max(60, recipe.steps // 4), members=min(recipe.members, 3))
         elif effort == "best":
             width = recipe.width if rows < _SMALL else recipe.width * 4 // 3
-            recipe = replace(recipe, steps=recipe.steps * 2, width=width, teams=2, critic_every=1)
+            recipe = replace(
+                recipe, steps=recipe.steps * 2, width=width, teams=2, critic_every=1, least_gain=0.0
+            )
         given = checked_keys(settings, cls, "`settings`")
         return replace(
             recipe, **{key: _checked(key, value, getattr(recipe, key)) for key, value in given.items()}
@@ -54,7 +57,8 @@ class Recipe:
             steps, batch = round(640 * min(1.15, (rows / 1_000) ** 0.65)), min(192, max(64, rows // 2))
             return cls(4, 40, 2, 5, 6, max(80, steps), batch)
         steps = round(1_000 * (min(rows, 200_000) / 10_000) ** 0.35 / max(1, columns / 25) ** 0.15)
-        return cls(1, 96, 2, 8 if columns <= 40 else 5, 16 if columns <= 40 else 6, steps, 512)
+        recipe = cls(1, 96, 2, 8 if columns <= 40 else 5, 16 if columns <= 40 else 6, steps, 512)
+        return recipe if rows < _LARGE else replace(recipe, dropout=0.0, weight_decay=0.04, least_gain=0.2)
 
 
 def _checked(key: str, value: Any, default: float) -> Any:

@@ -7,16 +7,20 @@ import math
 _WARM_UP = 15
 _CHECKS = 16
 _PATIENCE = 2
-_LEAST_GAIN = 0.001
+_NOISE = 0.001
 
 
 class Schedule:
-    """The rate holds while the held-out loss improves. It then falls to zero, in a little less time."""
+    """The rate holds while the held-out loss improves. It then falls to zero, in a little less time.
 
-    def __init__(self, most_steps: int) -> None:
-        self.interval = max(1, most_steps // _CHECKS)
+    To count as improving, the last two checks must bring the share `least_gain` of all the gain so far.
+    """
+
+    def __init__(self, most_steps: int, least_gain: float) -> None:
+        self.interval, self.least_gain = max(1, most_steps // _CHECKS), least_gain
         self.turn, self.end = math.ceil(most_steps * 0.45), most_steps
-        self._best, self._stale = math.inf, 0
+        self._bests: list[float] = []
+        self._stale = 0
 
     def rate(self, step: int) -> float:
         return min(step / _WARM_UP, 1.0, (self.end + 1 - step) / (self.end + 1 - self.turn))
@@ -25,7 +29,9 @@ class Schedule:
         return step % self.interval == 0 or step == self.end
 
     def record(self, step: int, loss: float) -> None:
-        self._stale = 0 if loss < self._best - _LEAST_GAIN else self._stale + 1
-        self._best = min(self._best, loss)
-        if self._stale >= _PATIENCE and step < self.turn:
+        bests, best = self._bests, min(self._bests, default=math.inf)
+        self._stale = 0 if loss < best - _NOISE else self._stale + 1
+        bests.append(min(best, loss))
+        is_slow = len(bests) > 4 and bests[-3] - bests[-1] < self.least_gain * (bests[0] - bests[-1])
+        if (is_slow or self._stale >= _PATIENCE) and step < self.turn:
             self.turn, self.end = step, min(self.end, step + math.ceil(step * 0.7))

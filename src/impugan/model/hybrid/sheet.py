@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,7 +25,7 @@ class Look:
 
     context: Context
     member: Network
-    inputs: np.ndarray
+    plain: np.ndarray
     hints: torch.Tensor
     hidden: torch.Tensor
 
@@ -56,20 +55,17 @@ class Sheet:
             self.view.update(column, self.block[places], scores)
 
     def looks(
-        self, members: list[Network], places: np.ndarray, column: int, hiding: Sequence[int] = ()
+        self, members: list[Network], places: np.ndarray, column: int, hiding: np.ndarray | None = None
     ) -> list[Look]:
         """What each member makes of these rows when it is to draw `column`."""
         visible = self.plan.visible(column, self.cells[places])
-        visible[:, list(hiding)] = False
+        visible = visible if hiding is None else visible & ~hiding
         inputs, hints = self._inputs(places, column, visible)
-        size = _TILE[inputs.device.type]
+        plain, size = self.context.plain(inputs.cpu().numpy(), visible), _TILE[inputs.device.type]
         tiles = list(inputs.split(size))
         tiles[-1] = torch.nn.functional.pad(tiles[-1], (0, 0, 0, size - len(tiles[-1])))
         hidden = (torch.cat([member.trunk(tile)[0] for tile in tiles]) for member in members)
-        return [
-            Look(self.context, member, inputs.cpu().numpy(), hints, state)
-            for member, state in zip(members, hidden)
-        ]
+        return [Look(self.context, member, plain, hints, state) for member, state in zip(members, hidden)]
 
     def _inputs(
         self, places: np.ndarray, column: int, visible: np.ndarray

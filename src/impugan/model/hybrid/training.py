@@ -52,7 +52,7 @@ class Team:
             self._redraw_gaps(0)
 
     def train(self, progress: Progress) -> tuple[Network, History]:
-        schedule, batches = Schedule(self.recipe.steps), self._batches()
+        schedule, batches = Schedule(self.recipe.steps, self.recipe.least_gain), self._batches()
         best, best_loss, history, step = self.average.copy(), math.inf, [], 0
         while step < schedule.end:
             step += 1
