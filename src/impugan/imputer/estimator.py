@@ -134,7 +134,7 @@ class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
             return fill_lazily(self, X)
         X = self._in_fitted_order(X) if self._renames_output() else X
-        return self._filling(X).completed(None if self.fill == "best" else 0, report=True)
+        return self.filling(X).completed(None if self.fill == "best" else 0, report=True)
 
     def impute(
         self,
@@ -151,7 +151,7 @@ class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         _check_count("m", m, least=1)
         if self.fill == "best" and m > 1:
             raise ImpuganError('Best guesses are all alike, so pooling them would be wrong. Use fill="draw".')
-        filling = self._filling(X, within, first_row)
+        filling = self.filling(X, within, first_row)
         numbers: Sequence[int | None] = [None] if self.fill == "best" else range(m)
         tables = [filling.completed(number, report=not number) for number in numbers]
         return Completions(frames.patch(filling.table, filling.frame, {}), tables, filling.unfilled, filling)
@@ -166,7 +166,7 @@ class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     ) -> Any:
         """One completion without notices: `impute(X)[number]`, or by default what `transform` gives."""
         number = 0 if number is None and self.fill != "best" else number
-        return self._filling(X, within, first_row).completed(number)
+        return self.filling(X, within, first_row).completed(number)
 
     def sample(
         self,
@@ -230,9 +230,10 @@ class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _drawing_seed(self) -> int:
         return _seed(self.random_state) if isinstance(self.random_state, numbers.Integral) else self.seed_
 
-    def _filling(
+    def filling(
         self, X: Any, within: Mapping[str, pl.Series] | None = None, first_row: int | np.ndarray = 0
     ) -> Filling:
+        """`X` lined up with the model, for code in this package that works on the matrix of values."""
         check_is_fitted(self)
         X = _as_table(X, least_rows=0)
         if isinstance(X, np.ndarray) and X.shape[1] != self.n_features_in_:

@@ -51,7 +51,7 @@ def uncertainty(
     """
     from impugan.imputer.fitted import complete  # pooling alone shouldn't load PyTorch
 
-    draws, whole = draws_for(level, draws), imputer._filling(X)
+    draws, whole = draws_for(level, draws), imputer.filling(X)
     whole.completed(0, report=True)
     parts = [pl.DataFrame(schema=_TYPES)]
     for first, filling in _in_chunks(imputer, whole, draws):
@@ -92,7 +92,7 @@ def _in_chunks(imputer: ImpuGAN, whole: Filling, draws: int) -> Iterator[tuple[i
         return
     size = max(1, rows * _VALUES_AT_ONCE // (gaps * draws))
     for first in range(0, rows, size):
-        yield first, imputer._filling(whole.frame.slice(first, size), first_row=first)
+        yield first, imputer.filling(whole.frame.slice(first, size), first_row=first)
 
 
 def _summary(filling: Filling, position: int, values: np.ndarray, level: float) -> pl.DataFrame:

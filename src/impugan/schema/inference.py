@@ -19,6 +19,8 @@ from impugan.spec import ColumnSpec, Spec
 
 MOST_LEVELS = 1_000
 MOST_DECLARED_LEVELS = 5_000
+# Past this many, a group or ID column names people or things rather than sites, and mustn't be saved.
+_MOST_NAMED_UNITS = 50
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(p?id|uuid|guid|key|seqn)$|^id[\W_])|[a-z](Id|ID)$")
 _CODE_NAME = re.compile(r"(?i)(^|[\W_])(zip|zip_?code|post_?code|postal_code)$")
 _IDENTIFIER = "it looks like an identifier"
@@ -113,6 +115,8 @@ def _why_not_levels(observed: pl.Series, spec: Spec) -> str | None:
     distinct = text.n_unique()
     if distinct > MOST_LEVELS:
         return f"it has {distinct:,} different values, too many to be levels"
+    if distinct > _MOST_NAMED_UNITS and (observed.name in spec.group or _ID_NAME.search(observed.name)):
+        return _IDENTIFIER
     if observed.name == spec.source or (observed.dtype == pl.Enum and distinct <= 20):
         return None
     if distinct == len(text) > 4:
