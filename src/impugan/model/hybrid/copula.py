@@ -9,7 +9,7 @@ from __future__ import annotations
 import torch
 
 _ITERATIONS = 8
-_MOST_CELLS = 300_000
+_MOST_CELLS = 100_000
 _LEAST_ROWS = 1_500
 _EM_ROUNDS = 24
 _PRIOR_ROWS = 1.0

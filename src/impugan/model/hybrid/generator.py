@@ -27,7 +27,7 @@ from impugan.model.hybrid.task import Task, subsample
 from impugan.model.hybrid.training import History, Team
 
 # Bounds the looks at rows that the corrections take, over all members and passes.
-_CORRECTION_BUDGET = 300_000
+_CORRECTION_BUDGET = 250_000
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,14 @@ class Correction:
         weights = weights[:, None] / (weights.mean() or 1)
         gram, scores = terms.T @ (terms * weights * row_information), terms.T @ (residuals * weights)
         prior = len(pairs) * (_NUMBER_PRIOR if is_number else _LEVEL_PRIOR)
-        means = _shrunk_estimates(gram, scores, information, prior, rows, [1, 1 + len(chosen), len(pairs)])
+        support = np.array([rows]) if is_number else rows * np.minimum(1, 4 * shares * (1 - shares))
+        means = _shrunk_estimates(gram, scores, information, prior, support, [1, 1 + len(chosen), len(pairs)])
+        if not is_number:
+            # A level found mostly in a few kinds of row is far stiffer there than on average.
+            stiffness = (weights * variance * (terms @ means) ** 2).sum(axis=1) + prior * (means**2).sum(
+                axis=1
+            )
+            means *= ((means * scores).sum(axis=1) / (stiffness + 1e-12)).clip(0, 1)[:, None]
         sizes, axes = np.linalg.eigh(gram)
         sizes = sizes.clip(min=0)[:, None]
         design_effect = max(1.0, float((weights**2).mean()))
@@ -104,6 +111,8 @@ class Correction:
         information = np.minimum(information, 1 / information)
         variances = _spanned(sizes, gram) * design_effect / (sizes * information / share + prior)
         if not is_number:
+            # A level with fewer rows than there are terms can't support their noise either.
+            variances /= 1 + (2 * (len(pairs) - 1) / (support / share + 1)) ** 2
             # Noise in a logit would raise a rare level's share.
             means[:, 0] -= (sizes * variances).sum(axis=0) / rows * (0.5 - shares)
         error = np.array([np.sqrt(share / (2 * rows + 8))])
@@ -209,11 +218,17 @@ def _spanned(sizes: np.ndarray, gram: np.ndarray) -> np.ndarray:
 
 
 def _shrunk_estimates(
-    gram: np.ndarray, scores: np.ndarray, information: np.ndarray, prior: float, rows: int, nested: list[int]
+    gram: np.ndarray,
+    scores: np.ndarray,
+    information: np.ndarray,
+    prior: float,
+    rows: np.ndarray,
+    nested: list[int],
 ) -> np.ndarray:
     """A Newton step for each of the nested sets of terms.
 
-    What a set adds is kept whole where it costs little noise or clearly isn't noise, and shrunk otherwise.
+    `rows` is the number that bear on each outcome. What a set adds is kept whole where it costs little noise
+    or clearly isn't noise, and shrunk otherwise.
     """
     kept, previous = np.zeros_like(scores), np.zeros_like(scores)
     for size, added in zip(nested, np.diff([0, *nested])):
@@ -227,6 +242,6 @@ def _shrunk_estimates(
         evidence = float((change * scores).sum(axis=(1, 2)).mean())
         chance = added * max(1, scores.shape[2] - 1)
         cheap = 1 / (1 + (size / rows / _CHEAP_TERMS_A_ROW) ** 2)
-        kept += change * max(cheap, 1 - chance / max(evidence, 1e-9))
+        kept += change * np.maximum(cheap, 1 - chance / max(evidence, 1e-9))
         previous = estimate
     return kept
