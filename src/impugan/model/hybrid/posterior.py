@@ -22,6 +22,7 @@ from impugan.model.hybrid.sheet import Sheet
 
 _FEWEST_ROWS = 3
 _THINNED_ROWS = 0.4
+_NEARLY_ALL = 0.75
 _MOST_TERMS = 48
 _MOST_INTERACTING = 5
 _ROWS_A_TERM = 8
@@ -97,7 +98,9 @@ class Correction:
         gram, scores = terms.T @ (terms * weights * row_information), terms.T @ (residuals * weights)
         prior = len(pairs) * (_NUMBER_PRIOR if is_number else _LEVEL_PRIOR)
         support = np.array([rows]) if is_number else rows * np.minimum(1, 4 * shares * (1 - shares))
-        means = _shrunk_estimates(gram, scores, information, prior, support, [1, 1 + len(chosen), len(pairs)])
+        # The network saw every row, so a step fitted to a sample of them is noise unless it proves otherwise.
+        trusted = support if share > _NEARLY_ALL else np.full_like(support, 1)
+        means = _shrunk_estimates(gram, scores, information, prior, trusted, [1, 1 + len(chosen), len(pairs)])
         if not is_number:
             # A level found mostly in a few kinds of row is far stiffer there than on average.
             stiffness = (weights * variance * (terms @ means) ** 2).sum(axis=1) + prior * (means**2).sum(
