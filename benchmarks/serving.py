@@ -38,13 +38,16 @@ def split() -> None:
     available, masked, truth = (
         pd.read_csv(folder / f"{name}.csv") for name in ("available", "masked", "groundtruth")
     )
-    filled, ours = timed(lambda: ImpuGAN(random_state=0).fit(available).transform(masked))
+    imputer = ImpuGAN(random_state=0)
+    ours = timed(lambda: imputer.fit(available).transform(masked))[1]
     numbers = truth.select_dtypes("number")
-    emd = metrics.emd(truth, filled, masked.isna())
-    print(
-        f"Adult split: AUC {metrics.detection_auc(truth, filled):.3f}, EMD {emd:.4f}, {ours:.1f} s",
-        flush=True,
-    )
+    for number, filled in enumerate(imputer.impute(masked, 5)):
+        auc, emd = (
+            metrics.detection_auc(truth, filled, random_state=number),
+            metrics.emd(truth, filled, masked.isna()),
+        )
+        print(f"Adult split, completion {number}: AUC {auc:.3f}, EMD {emd:.4f}")
+    print(f"  fit and one fill: {ours:.1f} s", flush=True)
     both = pd.concat([available, masked], ignore_index=True)
     _, theirs = peers.miceforest(
         both.astype(dict.fromkeys(both.columns.difference(numbers.columns), "category")), 1

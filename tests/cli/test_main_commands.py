@@ -27,7 +27,7 @@ def test_impute_fills_every_gap_and_agrees_with_fit_then_impute(run, cohort_file
     assert after.mask(gaps, "").equals(before)
     assert pd.read_csv(tmp_path / "m.csv").equals(gaps)
     assert after["chol"].str.fullmatch(r"\d+\.\d\d?").all()
-    assert f"Filled {gaps.sum(axis=None).sum()} gaps in 150 rows" in result.stderr
+    assert f"Filled {gaps.sum().sum()} gaps in 150 rows" in result.stderr
     assert result.stdout == ""
     piped = run("impute", "-", "--model", model_file, "-o", "-", "--quiet", stdin=cohort_file.read_bytes())
     assert (piped.stdout, piped.stderr) == ((tmp_path / "a.csv").read_text(), "")

@@ -76,7 +76,9 @@ def test_a_model_trained_on_a_gpu_loads_on_a_cpu(people, quick, tmp_path, option
 
 
 def test_an_identifier_that_repeats_is_not_saved_as_levels(people, brief, tmp_path):
-    table = people.assign(patient_id=987_654_000 + people.index // 4, home="house " + (people.index // 6).astype(str))
+    table = people.assign(
+        patient_id=987_654_000 + people.index // 4, home="house " + (people.index // 6).astype(str)
+    )
     brief(group="home").fit(table).save(tmp_path / "model")
     content = (tmp_path / "model").read_bytes()
     assert b"987654" not in content and b"house" not in content

@@ -181,8 +181,10 @@ class Scale:
     def _round(self, values: np.ndarray, direction: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         if not self.step:
             return values.copy()
-        steps = direction(np.round(values / self.step, 6))
-        return np.round(steps * self.step, decimals(self.step)) + 0.0
+        with np.errstate(over="ignore", invalid="ignore"):
+            steps = direction(np.round(values / self.step, 6))
+            rounded = np.round(steps * self.step, decimals(self.step)) + 0.0
+        return np.where(np.isfinite(rounded), rounded, values)
 
 
 Margin = Levels | Scale

@@ -78,6 +78,7 @@ def decimals(step: float) -> int:
 
 def number_step(values: np.ndarray) -> float:
     """The coarsest power of ten, at most 1, that all values are multiples of; 0 if there is none."""
+    values = values[np.abs(values) < 2.0**53]  # larger ones are whole
     for places in range(MOST_DECIMALS + 1):
         if all(np.array_equal(np.round(part, places), part) for part in (values[:50], values)):
             return 10.0**-places
