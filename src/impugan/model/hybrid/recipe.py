@@ -36,8 +36,13 @@ class Recipe:
     critic_every: int = 8
 
     @classmethod
-    def choose(cls, rows: int, columns: int, effort: str, settings: Mapping[str, Any]) -> Recipe:
+    def choose(
+        cls, rows: int, columns: int, has_neighbours: bool, effort: str, settings: Mapping[str, Any]
+    ) -> Recipe:
         recipe = cls._for_shape(rows, columns)
+        # Many independent rows need no holding back, and soon show what they have. A series keeps teaching.
+        if rows >= _LARGE and not has_neighbours:
+            recipe = replace(recipe, dropout=0.0, weight_decay=0.04, least_gain=0.2)
         if effort == "fast":
             recipe = replace(recipe, steps=max(60, recipe.steps // 4), members=min(recipe.members, 3))
         elif effort == "best":
@@ -57,8 +62,7 @@ class Recipe:
             steps, batch = round(640 * min(1.15, (rows / 1_000) ** 0.65)), min(192, max(64, rows // 2))
             return cls(4, 40, 2, 5, 6, max(80, steps), batch)
         steps = round(1_000 * (min(rows, 200_000) / 10_000) ** 0.35 / max(1, columns / 25) ** 0.15)
-        recipe = cls(1, 96, 2, 8 if columns <= 40 else 5, 16 if columns <= 40 else 6, steps, 512)
-        return recipe if rows < _LARGE else replace(recipe, dropout=0.0, weight_decay=0.04, least_gain=0.2)
+        return cls(1, 96, 2, 8 if columns <= 40 else 5, 16 if columns <= 40 else 6, steps, 512)
 
 
 def _checked(key: str, value: Any, default: float) -> Any:

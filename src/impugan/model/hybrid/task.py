@@ -38,7 +38,9 @@ class Task:
     @classmethod
     def prepare(cls, margins: Sequence[Margin], rows: Rows, training: Training) -> Task:
         values, rng = rows.values, np.random.default_rng(training.seed)
-        recipe = Recipe.choose(len(values), len(margins), training.effort, training.settings)
+        recipe = Recipe.choose(
+            len(values), len(margins), bool(rows.timeline), training.effort, training.settings
+        )
         layout, seen = Layout(margins, recipe.bins), ~np.isnan(values)
         ranges = {column: rows.limits.narrowed(column) for column in range(values.shape[1])}
         ranges = {column: cells for column, cells in ranges.items() if cells is not None}
