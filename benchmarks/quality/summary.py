@@ -30,6 +30,10 @@ def ratios(scores: pd.DataFrame) -> pd.DataFrame:
     def measure(name: str, methods: list[str]) -> pd.Series:
         return wide[name].reindex(columns=methods).astype(float).min(axis=1)
 
+    # IterativeImputer takes levels for numbers. Where it alone finished, beating it would flatter us.
+    wide = wide.copy()
+    alone = measure("proper", [peer for peer in DRAWING_PEERS if peer != "iterative"]).isna()
+    wide.loc[alone, wide.columns.get_level_values("method") == "iterative"] = np.nan
     table = pd.DataFrame({"rows": measure("rows", [OURS])})
     for name in ("proper", "energy"):
         table[name] = measure(name, [OURS]) / measure(name, DRAWING_PEERS)

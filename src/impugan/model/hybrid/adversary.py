@@ -9,7 +9,7 @@ from __future__ import annotations
 import torch
 from torch.nn import functional
 
-from impugan.model.critic import PacCritic, critic_loss, descend
+from impugan.model.critic import PacCritic, critic_loss
 from impugan.model.hybrid.context import Context
 from impugan.model.hybrid.examples import Batch
 from impugan.model.hybrid.heads import column_outputs
@@ -19,6 +19,7 @@ from impugan.model.hybrid.network import Network
 _PAC = 10
 _ROWS = 200
 _PENALTY = 10.0
+_RATE, _MOMENTUM, _SECOND_MOMENTUM = 2e-3, 0.5, 0.9
 _MOST_INPUTS = 128
 _TEMPERATURE = 0.5
 
@@ -31,7 +32,7 @@ class Adversary:
         self.levels = min(32, max(len(slot.atoms) if slot.curve is None else 1 for slot in self.layout.slots))
         features = len(self.plain) + self.columns + self.levels
         self.critic = PacCritic(features, (64, 64), _PAC, dropout=0.0, generator=generator)
-        self.optimiser = torch.optim.Adam(self.critic.parameters(), 2e-3, betas=(0.5, 0.9))
+        self.moments = [(torch.zeros_like(item), torch.zeros_like(item)) for item in self.critic.parameters()]
         self.atom_intervals = [
             None if slot.curve is None else torch.from_numpy(slot.interval(slot.atoms)).float().to(device)
             for slot in self.layout.slots
@@ -55,8 +56,20 @@ class Adversary:
             torch.cat([batch.inputs[:, self.plain], which, self._fit(cell) * scored[picks, None]], dim=1)
             for cell in cells
         )
-        descend(self.optimiser, critic_loss(self.critic, real, fake, _PENALTY, self.generator))
+        self._descend(critic_loss(self.critic, real, fake, _PENALTY, self.generator))
         return -self.critic(fake).mean()
+
+    @torch.no_grad()
+    def _descend(self, loss: torch.Tensor) -> None:
+        """One step of Adam. `torch.optim` would import PyTorch's compiler, which outlasts a small fit."""
+        weights = list(self.critic.parameters())
+        for weight, gradient, (first, second) in zip(
+            weights, torch.autograd.grad(loss, weights), self.moments
+        ):
+            first.lerp_(gradient, 1 - _MOMENTUM)
+            second.lerp_(gradient.square(), 1 - _SECOND_MOMENTUM)
+            root = (second / (1 - _SECOND_MOMENTUM**self.rounds)).sqrt() + 1e-8
+            weight.addcdiv_(first, root, value=-_RATE / (1 - _MOMENTUM**self.rounds))
 
     def _real(self, slot: Slot, column: int, batch: Batch) -> torch.Tensor:
         if slot.curve is not None:
