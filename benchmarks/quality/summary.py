@@ -117,5 +117,7 @@ def plot(scores: pd.DataFrame, path: Path) -> None:
     axes.set_title(
         "Geometric means over the tables each method finished (their number in brackets)", fontsize=10
     )
-    axes.margins(0.15)
+    axes.set_xticks([0.25, 0.5, 1, 2, 4, 8], ["1/4", "1/2", "1", "2", "4", "8"])
+    axes.minorticks_off()
+    axes.margins(0.25, 0.1)
     figure.savefig(path, dpi=110)
