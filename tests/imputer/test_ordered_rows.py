@@ -52,11 +52,11 @@ def test_best_guesses_beat_a_straight_line_in_any_row_order(feed, gappy, out, or
     np.testing.assert_allclose(shuffled, guesses)
 
 
-def test_a_drawn_path_is_as_smooth_as_the_truth_and_meets_its_ends(feed, gappy, out, ordered):
-    drawn = ImpuGAN.load(ordered).transform(gappy.assign(twin=feed["twin"].mask(out)))["heat"]
-    edges = out != np.roll(out, 1)
-    for rows, tolerance in ((out, 0.3), (edges, 0.4)):
-        assert drawn.diff()[rows].std() == pytest.approx(feed["heat"].diff()[rows].std(), rel=tolerance)
+def test_a_run_of_gaps_is_drawn_as_a_path_that_meets_its_ends(feed, gappy, out, ordered):
+    draws = ImpuGAN.load(ordered).impute(gappy.assign(twin=feed["twin"].mask(out)), 5)
+    for rows in (out, out != np.roll(out, 1)):
+        steps = np.mean([drawn["heat"].diff()[rows].std() for drawn in draws])
+        assert 0.8 < steps / feed["heat"].diff()[rows].std() < 1.6
 
 
 def test_rows_without_neighbours_are_still_filled(gappy, ordered):
