@@ -31,10 +31,10 @@ class Filling:
     ) -> None:
         self.fitted, self.table, self.first_row = fitted, table, first_row
         self.frame = frame = frames.to_polars(table)
-        schema, names = fitted.schema, set(frame.columns)
+        schema = fitted.schema
         if frames.library(table) == "numpy":
             self.frame = frame = frame.rename(dict(zip(frame.columns, schema.names)))
-            names = set(schema.names)
+        names = set(frame.columns)
         if schema.names and not names & set(schema.names):
             raise ImpuganError(
                 f"The table has none of the model's columns ({listing(schema.names)}); "
@@ -52,7 +52,8 @@ class Filling:
             noise.row_seeds(seed, identities(frame, fitted.spec.key, first_row), values),
             Timeline.of(schema, fitted.spec, frame),
         )
-        self.unfilled = self._carried_with_gaps()
+        self._carried = self._carried_with_gaps()
+        self.unfilled = dict(self._carried)
 
     def completed(self, number: int | None, report: bool = False) -> Any:
         """Completion `number`, or the best guesses if that is None."""
@@ -100,7 +101,7 @@ class Filling:
             )
         if extra := [name for name in frame.columns if name not in schema.names]:
             notice(f"The model wasn't fitted on {listing(extra)}. They are carried through as they are.")
-        for name, reason in self._carried_with_gaps().items():
+        for name, reason in self._carried.items():
             if name not in extra:
                 notice(f"Column {name!r} keeps its gaps: {reason}.")
         for position, rows in self.gaps.items():
