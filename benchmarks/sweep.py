@@ -1,4 +1,4 @@
-"""Time every command, start-up included, and every public function, on a small and a large generated table.
+"""Time the commands, start-up included, and the main public functions, on a small and a large table.
 
 python -m benchmarks.sweep [ROWS ...]
 """

@@ -3,7 +3,7 @@ for each completion.
 
 A network that stops early leaves slopes too flat, and a fixed network hides what isn't known about
 them. Either would make pooled intervals wrong. So each column's residuals are regressed on the other
-columns: the estimate removes the bias, and its sampling distribution supplies the missing variance.
+columns: the estimate lessens the bias, and its sampling distribution supplies the missing variance.
 """
 
 from __future__ import annotations
