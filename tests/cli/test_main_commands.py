@@ -204,7 +204,7 @@ from impugan.cli import app
 app(["impute", "--help"], standalone_mode=False)
 assert not {"torch", "polars", "sklearn", "pandas"} & set(sys.modules)
 app(["inspect", sys.argv[1]], standalone_mode=False)
-assert not {"torch", "sklearn"} & set(sys.modules)
+assert not {"torch", "sklearn", "scipy", "pandas"} & set(sys.modules)
 """
     result = subprocess.run([sys.executable, "-c", script, cohort_file], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

@@ -90,19 +90,59 @@ def test_another_sheet_can_be_chosen(book):
         read_table(book, file=FileSpec(sheet="date"))
 
 
-def test_a_new_workbook_keeps_text_as_text_and_long_ids_exact(tmp_path):
-    frame = pl.DataFrame({"=A1": ["=SUM(A1)", "<script>"], "id": [2**60 + 1, 2], "x": [0.1 + 0.2, None]})
-    write_table(frame, tmp_path / "out.xlsx", filled=pl.DataFrame({"id": [False, True]}))
+def test_a_new_workbook_keeps_text_as_text_and_numbers_exact(tmp_path):
+    texts = ["=SUM(A1)", "{=A1}", "<r>&</r>", "mailto:a", " 007 ", "a_x0020_b", "two\r\nlines"]
+    numbers = [0.1 + 0.2, None, 1e-300, -2.0, 1e22, float("inf"), 1 / 3]
+    pl.DataFrame({"=A1": texts, "id": [2**60 + 1] * 7, "x": numbers}).write_parquet(tmp_path / "in.parquet")
+    table = read_table(tmp_path / "in.parquet")
+    write_filled(table, forward(table), tmp_path / "out.xlsx")
     sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
-    assert list(sheet.values) == [
-        ("=A1", "id", "x"),
-        ("=SUM(A1)", str(2**60 + 1), 0.1 + 0.2),
-        ("<script>", "2", None),
-    ]
-    assert {cell.data_type for cell in sheet["A"]} == {"s"}
-    assert [cell.coordinate for row in sheet for cell in row if cell.fill.fill_type] == ["B3"]
+    labels, ids, values = zip(*sheet.values)
+    assert labels[:-1] == ("=A1", *texts[:-1])
+    assert ids == ("id", *[str(2**60 + 1)] * 7)
+    assert values == ("x", 0.1 + 0.2, 0.1 + 0.2, 1e-300, -2, 1e22, "inf", 1 / 3)
+    assert {(cell.data_type, cell.hyperlink) for cell in sheet["A"]} == {("s", None)}
+    assert [cell.coordinate for row in sheet for cell in row if cell.fill.fill_type] == ["C3"]
+    assert read_table(tmp_path / "out.xlsx").frame["=A1"][-1] == "two\r\nlines"
     with pytest.raises(ImpuganError, match="Write CSV or Parquet"):
-        check_fits(read_table(tmp_path / "out.xlsx").origin, "long.xlsx", m=2**19)
+        check_fits(table.origin, "long.xlsx", m=2**19)
+
+
+def test_a_new_workbook_holds_each_type_through_a_stack_of_completions(tmp_path):
+    cells = {
+        "day": dt.date(1900, 1, 1),
+        "seen": dt.datetime(2020, 3, 4, 18, 5, 30),
+        "clock": dt.time(18, 5),
+        "took": dt.timedelta(hours=30),
+        "flag": False,
+        "price": Decimal("1.50"),
+        "early": dt.datetime(1900, 1, 1, 12),
+        "grade": "low",
+    }
+    frame = pl.DataFrame({name: [cell, None] for name, cell in cells.items()})
+    frame.cast({"grade": pl.Categorical}).write_parquet(tmp_path / "in.parquet")
+    table = read_table(tmp_path / "in.parquet")
+    write_filled(table, [forward(table)], tmp_path / "out.xlsx")
+    sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
+    stored = (cells | {"day": dt.datetime(1900, 1, 1), "early": "1900-01-01 12:00:00.000000"}).values()
+    assert list(sheet.values)[1:] == [(0, 1, *stored), (0, 2, *[None] * 8), (1, 1, *stored), (1, 2, *stored)]
+    assert {(cell.row, cell.column) for row in sheet for cell in row if cell.fill.fill_type} == {
+        (5, column) for column in range(3, 11)
+    }
+
+
+@pytest.mark.parametrize(
+    ("cell", "name", "said"),
+    [
+        ("x" * 32_768, "out.xlsx", "column 'a': a worksheet's cells hold 32,767"),
+        *(([1, 2], f"out.{ending}", "only Parquet can hold") for ending in ("csv", "xlsx", "sav")),
+    ],
+    ids=["long", "csv", "xlsx", "sav"],
+)
+def test_a_cell_that_a_format_cannot_hold_is_refused(tmp_path, cell, name, said):
+    with pytest.raises(ImpuganError, match=said):
+        write_table(pl.DataFrame({"a": [cell]}), tmp_path / name)
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_an_open_document_sheet_is_read(tmp_path):
@@ -182,10 +222,12 @@ def test_a_sas_transport_file_is_read(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("module", "name", "extra"), [("openpyxl", "a.xlsx", "excel"), ("pyreadstat", "a.sav", "stats")]
+    ("modules", "name", "extra"),
+    [(["openpyxl", "xlsxwriter"], "a.xlsx", "excel"), (["pyreadstat"], "a.sav", "stats")],
 )
-def test_a_missing_extra_is_named_for_reading_and_before_writing(tmp_path, monkeypatch, module, name, extra):
-    monkeypatch.setitem(sys.modules, module, None)
+def test_a_missing_extra_is_named_for_reading_and_before_writing(tmp_path, monkeypatch, modules, name, extra):
+    for module in modules:
+        monkeypatch.setitem(sys.modules, module, None)
     (tmp_path / name).touch()
     for use in (read_table, check_output):
         with pytest.raises(ImpuganError, match=rf"pip install .*\[{extra}\]"):

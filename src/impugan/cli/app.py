@@ -1,6 +1,8 @@
 """Puts the commands together."""
 
+import atexit
 import functools
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -64,6 +66,10 @@ for _command in COMMANDS:
 
 
 def main() -> None:
+    # Full collections walk all that PyTorch and scikit-learn have loaded, as they load and again at exit,
+    # and cost a fifth of a short run. Young objects are collected as usual.
+    gc.set_threshold(*gc.get_threshold()[:2], 1_000)
+    atexit.register(gc.freeze)
     # A polite kill unwinds as Ctrl-C does, which removes the unfinished output.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

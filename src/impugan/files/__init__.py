@@ -1,5 +1,6 @@
 """Read people's files as they are, and write them back with only the gaps changed."""
 
+from impugan.files.formats import format_of
 from impugan.files.messages import naming
 from impugan.files.reading import open_table, read_table
 from impugan.files.settings import FileSpec, read_spec
@@ -8,7 +9,6 @@ from impugan.files.table import CHUNK_CELLS, Origin, Piece, TableFile
 from impugan.files.writing import (
     check_fits,
     check_output,
-    format_of,
     write_completions,
     write_filled,
     write_pieces,

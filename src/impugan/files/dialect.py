@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import IO
 
 import charset_normalizer
-import clevercsv
 
 from impugan.errors import ImpuganError, notice
 from impugan.files import limits, packing
@@ -76,6 +75,8 @@ def _find_encoding(path: Path) -> str:
 def _sniff(sample: str, suffix: str) -> str:
     if suffix in TABBED and "\t" in sample:
         return "\t"
+    import clevercsv  # slow to import, and not needed to write
+
     found = clevercsv.Detector().detect(sample[: 2**16].replace("\0", ""), delimiters=list(",;\t|"))
     return (found and found.delimiter) or max(",;\t|", key=sample.partition("\n")[0].count)
 

@@ -8,9 +8,7 @@ import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from copy import copy
 from dataclasses import replace
-from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,11 +21,11 @@ from impugan.files.layout import HEAD_ROWS, find_layout
 from impugan.files.messages import unreadable
 from impugan.files.settings import FileSpec
 from impugan.files.table import Origin, Piece
+from impugan.files.worksheet import TINT, write_new
 from impugan.schema.columns import Schema
 from impugan.spec import Spec
 
-TINT = "FFFFF2CC"
-MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS = 1_048_576, 16_384, 32_767
+_RETURN = "_x000D_"  # how a workbook stores a carriage return; openpyxl passes it on as it is
 _NOT_COPIED = {
     "xl/charts": "charts",
     "xl/media": "pictures",
@@ -128,6 +126,8 @@ def _as_text(rows: Iterable[Iterable[object]]) -> Sheet:
 
 
 def _text(value: object) -> str:
+    if isinstance(value, str):
+        return value.replace(_RETURN, "\r")
     if isinstance(value, dt.timedelta):
         value = value / dt.timedelta(days=1)
     if isinstance(value, dt.datetime):
@@ -144,21 +144,24 @@ def _choose_sheet(sheets: dict[str, Sheet]) -> str:
 def write(
     pieces: Iterable[Piece], stream: IO[bytes], name: str, origin: Origin | None, as_stored: bool
 ) -> None:
-    openpyxl = require("openpyxl", "excel", "Writing a workbook")
-    tint = openpyxl.styles.PatternFill("solid", fgColor=TINT)
+    if not (as_stored and isinstance(origin, Workbook)):
+        write_new(pieces, stream)
+        return
+    from openpyxl.utils.exceptions import IllegalCharacterError
+
     try:
-        if as_stored and isinstance(origin, Workbook):
-            book = _edited(origin, next(iter(pieces)), tint)
-        else:
-            book = _new(openpyxl, pieces, tint)
-    except openpyxl.utils.exceptions.IllegalCharacterError as error:
+        book = _edited(origin, next(iter(pieces)))
+    except IllegalCharacterError as error:
         raise ImpuganError(
             f"Can't write {name}: a cell holds a control character. Write CSV instead."
         ) from error
     book.save(stream)
 
 
-def _edited(origin: Workbook, piece: Piece, tint: Any) -> Any:
+def _edited(origin: Workbook, piece: Piece) -> Any:
+    from openpyxl.styles import PatternFill
+
+    tint = PatternFill("solid", fgColor=f"FF{TINT}")
     book = _load(origin.path, rich_text=True)
     sheet, top = book[origin.sheet], origin.layout.header + 1
     for position, cells, is_fill in zip(origin.positions, piece.cells, piece.filled):
@@ -171,7 +174,7 @@ def _edited(origin: Workbook, piece: Piece, tint: Any) -> Any:
         for row in is_fill.arg_true():
             cell = _unmerged(sheet, top + row, position + 1)
             _put(cell, cells[row] if model and isinstance(model.value, str) else values[row])
-            cell.number_format = copy((model or cell).number_format)
+            cell.number_format = (model or cell).number_format
             cell.fill = tint
     for other in book.worksheets:
         for cell in other._cells.values():
@@ -200,58 +203,16 @@ def _say_what_is_copied(origin: Workbook) -> None:
         notice(f"The workbook's {' and '.join(lost)} may not all be in the copy. They remain in the input.")
 
 
-def _new(openpyxl: Any, pieces: Iterable[Piece], tint: Any) -> Any:
-    book = openpyxl.Workbook()
-    sheet, rows = book.active, 1
-    sheet.title, sheet.freeze_panes = "data", "A2"
-    for piece in pieces:
-        check_size(rows - 1 + piece.cells.height, piece.cells.width)
-        for position, values in enumerate(piece.cells, 1):
-            _put(sheet.cell(1, position), values.name)
-            sheet.column_dimensions[sheet.cell(1, position).column_letter].width = _width(values)
-            for row, value in enumerate(_storable(values), rows + 1):
-                if value is not None:
-                    _put(sheet.cell(row, position), value)
-            if values.name in piece.filled:
-                for row in piece.filled[values.name].arg_true():
-                    sheet.cell(rows + 1 + row, position).fill = tint
-        rows += piece.cells.height
-    return book
-
-
-def check_size(rows: int, columns: int) -> None:
-    if rows >= MOST_ROWS or columns > MOST_COLUMNS or rows * columns > limits.WORKBOOK_CELLS:
-        raise ImpuganError(
-            f"Can't write {rows:,} rows of {columns:,} columns to a worksheet, which takes {MOST_ROWS - 1:,} "
-            f"rows and {limits.WORKBOOK_CELLS:,} cells. Write CSV or Parquet."
-        )
-
-
-def _width(values: pl.Series) -> int:
-    return min(40, max(len(values.name) + 2, 20 if values.dtype == pl.Datetime else 12))
-
-
-def _storable(values: pl.Series) -> pl.Series:
-    """As text where a worksheet would lose something: digits of a long ID, a time zone, an early date."""
-    if values.dtype.is_integer() and (values.cast(pl.Float64).abs() >= 1e15).any():
-        return values.cast(pl.String)
-    if values.dtype in (pl.Date, pl.Datetime):
-        is_zoned = getattr(values.dtype, "time_zone", None)
-        return values.cast(pl.String) if is_zoned or (values.dt.year() < 1900).any() else values
-    if values.dtype == pl.String and (values.str.len_chars() > MOST_CHARACTERS).any():
-        raise ImpuganError(f"Can't write column {values.name!r}: a worksheet's cells hold 32,767 characters.")
-    return values
-
-
 def _put(cell: Any, value: object) -> None:
     """Set a cell so that text is never a formula, and a number keeps all its digits."""
-    if isinstance(value, float | Decimal):
+    if isinstance(value, float):
         cell.value = str(value).removesuffix(".0")
         cell.data_type = "n" if math.isfinite(value) else "s"
+    elif isinstance(value, str):
+        cell.value = value.replace("\r", _RETURN)
+        cell.data_type = "s"
     else:
         cell.value = value
-        if isinstance(value, str):
-            cell.data_type = "s"
 
 
 READER = Workbook

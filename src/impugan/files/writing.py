@@ -15,15 +15,12 @@ import polars as pl
 
 from impugan.atomic import replacing
 from impugan.errors import ImpuganError, listing, notice
-from impugan.files import packing
-from impugan.files.formats import load
+from impugan.files import worksheet
+from impugan.files.formats import format_of, load
 from impugan.files.spool import Spool
 from impugan.files.table import Origin, Piece, TableFile
 
 PathName = str | os.PathLike[str]
-_TEXT = ("", ".csv", ".tsv", ".tab", ".psv", ".txt", ".data", ".dat")
-_WRITTEN = dict.fromkeys(_TEXT, "csv") | dict.fromkeys((".parquet", ".pq", ".parq"), "parquet")
-_WRITTEN |= {".xlsx": "excel", ".sav": "sav", ".zsav": "sav", ".dta": "dta"}
 
 
 def check_output(path: PathName, *inputs: PathName | None, table: bool = True) -> None:
@@ -52,14 +49,19 @@ def check_fits(origin: Origin, path: PathName, m: int | None = None) -> None:
             f"{origin.name} already has a column {listing(taken)}. Rename it, or leave out -m."
         )
     if format_of(path) == "excel":
-        load(str(path)).check_size(origin.rows * (1 + (m or 0)), len(origin.codecs))
+        worksheet.check_size(origin.rows * (1 + (m or 0)), len(origin.codecs))
     if format_of(path) == "parquet" or origin.format == format_of(path):
         return
-    first = next(origin.chunks()).frame.head(1)
-    if nested := [name for name, dtype in first.schema.items() if dtype.is_nested() or dtype == pl.Binary]:
-        raise ImpuganError(f"Can't write {path}: only Parquet can hold the cells of {listing(nested)}.")
+    first = _holdable(Piece(next(origin.chunks()).frame.head(1)), path).cells
     if format_of(path) != "csv":
         _try_writing(first, path)
+
+
+def _holdable(piece: Piece, path: PathName) -> Piece:
+    nested = [name for name, dtype in piece.cells.schema.items() if dtype.is_nested() or dtype == pl.Binary]
+    if nested and format_of(path) != "parquet":
+        raise ImpuganError(f"Can't write {path}: only Parquet can hold the cells of {listing(nested)}.")
+    return piece
 
 
 def _try_writing(frame: pl.DataFrame, path: PathName) -> None:
@@ -67,13 +69,9 @@ def _try_writing(frame: pl.DataFrame, path: PathName) -> None:
         load(str(path)).write([Piece(frame)], stream, str(path), None, False)
 
 
-def write_table(
-    frame: pl.DataFrame, path: PathName, filled: pl.DataFrame | None = None, like: TableFile | None = None
-) -> None:
-    """Write a new table. `filled` marks cells to tint; `like` lends its dialect and labels."""
-    write_pieces(
-        [Piece(frame) if filled is None else Piece(frame, filled)], path, like.origin if like else None
-    )
+def write_table(frame: pl.DataFrame, path: PathName, like: TableFile | None = None) -> None:
+    """Write a new table. `like` lends its dialect and labels."""
+    write_pieces([Piece(frame)], path, like.origin if like else None)
 
 
 def write_filled(table: TableFile, filled: pl.DataFrame | Sequence[pl.DataFrame], path: PathName) -> None:
@@ -111,7 +109,9 @@ def write_pieces(
 ) -> None:
     format_of(path)
     with _opened(path) as stream:
-        load(str(path)).write(pieces, stream, str(path), origin, as_stored)
+        load(str(path)).write(
+            (_holdable(piece, path) for piece in pieces), stream, str(path), origin, as_stored
+        )
 
 
 def _stacked(
@@ -132,17 +132,6 @@ def _stacked(
             start += chunk.frame.height
         for number in cells.keys:
             yield from map(Piece, cells.get(number), masks.get(number))
-
-
-def format_of(path: PathName) -> str:
-    """The format that an output's name asks for: csv, parquet, excel, sav or dta."""
-    suffix = packing.table_suffix(str(path))
-    if suffix not in _WRITTEN or (packing.is_packed(str(path)) and suffix not in _TEXT):
-        raise ImpuganError(
-            f"Can't write {path}: its ending names no format that can be written. "
-            "Use .csv or .tsv (with .gz, .bz2, .xz, .zst or .zip if you like), .parquet, .xlsx, .sav or .dta."
-        )
-    return _WRITTEN[suffix]
 
 
 @contextmanager
