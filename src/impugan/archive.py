@@ -6,7 +6,6 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,7 @@ def write(path: str | os.PathLike[str], kind: str, config: Mapping[str, Any], ar
 
 
 def read(path: str | os.PathLike[str], kind: str) -> tuple[dict[str, Any], Arrays]:
-    if not Path(path).is_file():
+    if not os.path.isfile(path):
         raise ImpuganError(
             f"There is no model file at {path}. Check the path, or make one with `impugan fit`."
         )

@@ -15,7 +15,7 @@ from impugan.errors import ImpuganError
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary path beside `path`, and move it into place if the block succeeds."""
-    if Path(path).exists() and not Path(path).is_file():
+    if os.path.exists(path) and not os.path.isfile(path):
         raise ImpuganError(f"Can't write {path}: it isn't a regular file. Give the name of a file.")
     target = Path(os.path.realpath(path))
     temporary = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
@@ -33,5 +33,5 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             "Check that its folder exists, can be written to and has room."
         ) from error
     finally:
-        if temporary.exists():
+        if os.path.exists(temporary):
             temporary.unlink()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Mapping
 from typing import Any
@@ -12,15 +13,18 @@ import polars as pl
 import pyarrow as pa
 
 from impugan.errors import ImpuganError, check_column_names
-from impugan.schema.labels import text_of
+from impugan.schema.labels import positions_among, text_of
 
 Fills = Mapping[str, tuple[np.ndarray, pl.Series]]
 
 
 def library(table: Any) -> str:
     """Which kind of table this is. Whatever else can become an array counts as NumPy."""
-    kinds = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.Table | pa.RecordBatch}
-    return next((name for name, kind in kinds.items() if isinstance(table, kind)), "numpy")  # type: ignore[arg-type]
+    if isinstance(table, pd.DataFrame):
+        return "pandas"
+    if isinstance(table, pl.DataFrame):
+        return "polars"
+    return "arrow" if isinstance(table, pa.Table | pa.RecordBatch) else "numpy"
 
 
 def labels(table: Any) -> list[Any]:
@@ -40,10 +44,23 @@ def to_polars(table: Any) -> pl.DataFrame:
         table = pd.DataFrame(np.asarray(table))
     names = [str(name) for name in labels(table)]
     check_column_names(names)
-    if library(table) == "pandas":
-        return pl.DataFrame({name: _from_pandas(column) for name, (_, column) in zip(names, table.items())})
-    frame = pl.DataFrame(table)
-    return frame.with_columns(series.fill_nan(None) for series in frame if series.dtype.is_float())
+    if library(table) != "pandas":
+        frame = pl.DataFrame(table)
+        return frame.with_columns(_without_nan(series) for series in frame if series.dtype.is_float())
+    if _is_all_floats(table):
+        columns = (pl.Series(name, cells, nan_to_null=True) for name, cells in zip(names, table.to_numpy().T))
+    else:
+        columns = (_from_pandas(column) for _, column in table.items())
+    return pl.DataFrame(dict(zip(names, columns)))
+
+
+def _is_all_floats(table: pd.DataFrame) -> bool:
+    """Such a frame is read and written as one array, as pandas is slow to hand out or replace a column."""
+    return all(isinstance(dtype, np.dtype) and dtype == np.float64 for dtype in table.dtypes.tolist())
+
+
+def _without_nan(floats: pl.Series) -> pl.Series:
+    return floats.fill_nan(None) if math.isnan(floats.sum()) else floats
 
 
 def _from_pandas(column: pd.Series) -> pl.Series:
@@ -51,11 +68,10 @@ def _from_pandas(column: pd.Series) -> pl.Series:
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub" and dtype.isnative and dtype != np.float16:
         return pl.Series(column.to_numpy(), nan_to_null=True)
     if isinstance(dtype, pd.CategoricalDtype):
-        names = pl.Series(_category_labels(dtype), dtype=pl.String)
+        names = _category_labels(dtype)
+        levels = pl.Enum(list(dict.fromkeys(names))) if dtype.ordered else pl.Categorical()
         codes = pl.Series(column.array.codes).cast(pl.UInt32, strict=False)
-        return names.cast(pl.Enum(names.unique(maintain_order=True)) if dtype.ordered else pl.Categorical)[
-            codes
-        ]
+        return pl.Series(names, dtype=pl.String).cast(levels)[codes]
     if isinstance(dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     elif isinstance(dtype, pd.SparseDtype):
@@ -66,7 +82,7 @@ def _from_pandas(column: pd.Series) -> pl.Series:
     except (pa.ArrowException, OverflowError, TypeError):
         cells = column.to_numpy(object, na_value=None)
         series = pl.Series([None if cell is None else label(cell) for cell in cells], dtype=pl.String)
-    return series.fill_nan(None) if series.dtype.is_float() else series
+    return _without_nan(series) if series.dtype.is_float() else series
 
 
 def label(cell: Any) -> str:
@@ -96,27 +112,18 @@ def patch(table: Any, frame: pl.DataFrame, fills: Fills) -> Any:
     kind = library(table)
     if kind == "numpy":
         return _patch_array(np.asarray(table), frame, fills)
-    patched = table.copy() if kind == "pandas" else table.clone() if kind == "polars" else table
-    for name, (rows, values) in fills.items():
-        position = frame.get_column_index(name)
-        if kind == "pandas":
-            patched.isetitem(position, _patch_pandas(table.iloc[:, position], frame[name], rows, values))
-        elif kind == "polars":
-            patched = patched.with_columns(_merge(table[name], rows, values))
-        else:
-            merged, field = _merge(pl.Series(table[position]), rows, values).to_arrow(), table.field(position)
-            if values.dtype == frame[name].dtype:
-                merged = merged.cast(field.type)
-            merged = merged if isinstance(table, pa.RecordBatch) else pa.chunked_array([merged])
-            patched = patched.set_column(position, field.with_type(merged.type), merged)
-    return patched
+    if kind == "pandas":
+        return _patch_pandas(table, frame, fills)
+    if kind == "polars":
+        return table.with_columns(_merge(table[name], rows, values) for name, (rows, values) in fills.items())
+    return _patch_arrow(table, frame, fills)
 
 
 def _merge(series: pl.Series, rows: np.ndarray, values: pl.Series) -> pl.Series:
-    sources = np.arange(len(series))
-    sources[rows] = len(series) + np.arange(len(rows))
     if len(rows) == len(series):
         return values.alias(series.name)
+    sources = np.arange(len(series))
+    sources[rows] = len(series) + np.arange(len(rows))
     return pl.concat([series.cast(values.dtype, strict=False), values]).gather(sources)
 
 
@@ -131,7 +138,32 @@ def _patch_array(array: np.ndarray, frame: pl.DataFrame, fills: Fills) -> np.nda
     return patched
 
 
-def _patch_pandas(column: pd.Series, series: pl.Series, rows: np.ndarray, values: pl.Series) -> Any:
+def _patch_arrow(table: Any, frame: pl.DataFrame, fills: Fills) -> Any:
+    for name, (rows, values) in fills.items():
+        position = frame.get_column_index(name)
+        merged, field = _merge(pl.Series(table[position]), rows, values).to_arrow(), table.field(position)
+        if values.dtype == frame[name].dtype:
+            merged = merged.cast(field.type)
+        merged = merged if isinstance(table, pa.RecordBatch) else pa.chunked_array([merged])
+        table = table.set_column(position, field.with_type(merged.type), merged)
+    return table
+
+
+def _patch_pandas(table: pd.DataFrame, frame: pl.DataFrame, fills: Fills) -> pd.DataFrame:
+    if not fills:
+        return table.copy()
+    if all(values.dtype == pl.Float64 for _, values in fills.values()) and _is_all_floats(table):
+        patched = table.copy()
+        patched.iloc[:, :] = _patch_array(table.to_numpy(), frame, fills)
+        return patched
+    columns, patched = [column for _, column in table.items()], table.copy()
+    for name, (rows, values) in fills.items():
+        position = frame.get_column_index(name)
+        patched.isetitem(position, _patch_column(columns[position], frame[name], rows, values))
+    return patched
+
+
+def _patch_column(column: pd.Series, series: pl.Series, rows: np.ndarray, values: pl.Series) -> Any:
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         return _patch_categorical(column.array, rows, values)
@@ -176,13 +208,13 @@ def _as_the_column_has_them(values: list[Any], cells: np.ndarray, series: pl.Ser
 def _patch_categorical(cells: pd.Categorical, rows: np.ndarray, values: pl.Series) -> pd.Categorical:
     text = values.cast(pl.String)
     known = _category_labels(cells.dtype)
-    if new := sorted(set(text.drop_nulls().unique()) - set(known)):
+    if new := sorted(set(text.unique()) - {None, *known}):
         numeric = len(known) and all(isinstance(category, numbers.Real) for category in cells.categories)
         added = pd.to_numeric(pd.Series(new), errors="coerce") if numeric else pd.Series(new)
         cells = cells.add_categories(new if added.isna().any() else added.tolist())
         known += new
     codes = cells.codes.astype(np.int64)
-    codes[rows] = text.replace_strict(known, range(len(known)), default=-1).to_numpy()
+    codes[rows] = positions_among(text, known)
     patched = pd.Categorical.from_codes(codes, dtype=cells.dtype)
     if new and isinstance(values.dtype, pl.Enum):
         rank = values.dtype.categories.to_list().index

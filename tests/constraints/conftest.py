@@ -49,7 +49,7 @@ class Blind:
             return values
 
         filled = limits.enforce(draw(values), draw if redraws else None)
-        self.constraints.check(values, filled)
+        self.constraints.check(values, filled, {})
         columns = enumerate(self.schema.modelled)
         return pd.DataFrame(
             {c.name: c.decode(filled[:, i], frame[c.name].dtype).to_pandas() for i, c in columns}

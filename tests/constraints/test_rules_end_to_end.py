@@ -172,3 +172,18 @@ def test_a_label_its_code_and_a_multiple_are_kept_without_being_declared(hide):
     filled = fitted(table).transform(table)
     assert (filled["label"] == "level " + filled["code"].astype(int).astype(str)).all()
     np.testing.assert_allclose(filled["y"], 2 * filled["x"], atol=1e-12)
+
+
+def test_a_rule_that_meets_an_unseen_level_or_an_infinity_names_its_rows(imputer, ward):
+    later = ward[2:6].assign(
+        ever_smoked=["once", "once", "yes", "yes"],
+        start_age=[np.nan, 20, np.nan, np.nan],
+        height=170.0,
+        weight=[70, 70, np.inf, 70],
+        bmi=np.nan,
+    )
+    with pytest.warns(ImpuganWarning) as notices:
+        imputer.transform(later)
+    applies, formula = sorted(str(item.message) for item in notices if "being applied" in str(item.message))
+    assert "of column 'start_age' from being applied in row 'r2'." in applies
+    assert "of column 'bmi' from being applied in row 'r4'." in formula

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -82,3 +84,16 @@ def test_an_identifier_that_repeats_is_not_saved_as_levels(people, brief, tmp_pa
     brief(group="home").fit(table).save(tmp_path / "model")
     content = (tmp_path / "model").read_bytes()
     assert b"987654" not in content and b"house" not in content
+
+
+def test_a_name_too_long_for_a_file_is_a_clear_error(model, tmp_path):
+    with pytest.raises(ImpuganError, match="Can't write"):
+        model.save(tmp_path / ("long" * 100))
+    with pytest.raises(ImpuganError, match="no model file"):
+        ImpuGAN.load(tmp_path / ("long" * 100))
+
+
+def test_the_default_method_does_not_import_what_only_rules_or_the_paper_need(saved):
+    program = "import sys, impugan; impugan.ImpuGAN.load(sys.argv[1]).sample(1); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program, saved], text=True).split()
+    assert not {"sqlglot", "impugan.model.paper"} & set(loaded)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
-from impugan import ImpuGAN, ImpuganError, ImpuganWarning
+from impugan import ImpuGAN, ImpuganError, ImpuganWarning, Source, fuse
 
 
 def wander(rng, rows, memory=0.95):
@@ -97,4 +97,12 @@ def test_ordered_rows_are_noticed(gappy, people, brief, recwarn):
     with pytest.warns(ImpuganWarning, match='set time = "at"'):
         brief().fit(gappy)
     brief().fit(people.assign(seen=pd.date_range("2020-01-01", periods=600)))
+    assert not any("ordered in time" in str(item.message) for item in recwarn)
+
+
+def test_a_joined_feed_is_not_said_to_be_filled_row_by_row(feed, punch, recwarn):
+    hill = punch(feed[:200], ["heat"])[["at", "heat"]]
+    events = pd.DataFrame({"at": hill["at"] + pd.Timedelta("5min"), "size": np.arange(200) * 37 % 11})
+    sources = [Source(events, name="events", time="at"), Source(hill, name="hill", time="at", tolerance="1h")]
+    assert fuse(sources, effort="fast", random_state=0).table["heat"].notna().all()
     assert not any("ordered in time" in str(item.message) for item in recwarn)

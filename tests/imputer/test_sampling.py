@@ -64,3 +64,8 @@ def test_samples_follow_the_population_when_gaps_depend_on_another_column(quick)
     imputer = quick().fit(table)
     assert imputer.sample(20_000)["y"].mean() == pytest.approx(y.mean(), abs=0.15)
     assert imputer.sample(5_000, where={"y": 0.5})["x"].mean() == pytest.approx(0.5 / 1.36, abs=0.12)
+
+
+def test_a_column_with_an_empty_name_is_sampled(people, brief):
+    table = people[["age", "chol"]].rename(columns={"chol": ""})
+    assert list(brief().fit(table).sample(3).columns) == ["age", ""]

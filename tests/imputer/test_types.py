@@ -202,3 +202,26 @@ def test_fills_are_as_precise_as_the_column_usually_is(brief, punch):
     table = punch(pd.DataFrame({"age": ages}))
     fills = brief().fit_transform(table)["age"]
     assert (fills.isin(ages) | (fills % 1 == 0)).all()
+
+
+def test_a_frame_of_floats_keeps_its_labels_and_is_itself_untouched(brief, punch):
+    table = punch(pd.DataFrame(np.random.default_rng(0).normal(size=(ROWS, 3)), columns=[*"abc"]))
+    imputer = brief().fit(table)
+    later = table[["c", "a", "b"]].set_axis(np.arange(ROWS) // 2)
+    later.attrs["unit"], before = "m", later.copy()
+    filled = imputer.transform(later)
+    pd.testing.assert_frame_equal(later, before, check_exact=True)
+    pd.testing.assert_frame_equal(filled.mask(later.isna().to_numpy()), later, check_exact=True)
+    assert filled.notna().all(axis=None) and filled.attrs == {"unit": "m"}
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_an_ordered_type_that_lacks_a_level_is_widened_in_order(brief, library):
+    order = ["low", "mid", "high"]
+    imputer = brief().fit(pd.DataFrame({"grade": pd.Categorical(order * 40, order, ordered=True)}))
+    later = pd.DataFrame({"grade": pd.Categorical(["high", *[None] * 99], ["high"], ordered=True)})
+    if library == "polars":
+        later = pl.DataFrame({"grade": ["high", *[None] * 99]}, schema={"grade": pl.Enum(["high"])})
+    filled = imputer.transform(later)["grade"]
+    assert filled[0] == "high" and set(filled) == set(order)
+    assert list(filled.dtype.categories) == order

@@ -89,11 +89,21 @@ class Constraints:
     def limits(self, values: np.ndarray, given: Mapping[int, Allowed] | None = None) -> RowLimits:
         return RowLimits(self, values, given or {})
 
-    def check(self, before: np.ndarray, after: np.ndarray, row_names: Sequence[Any] | None = None) -> None:
-        """Name the rows whose observed cells break a rule, and those whose gaps no value could fill."""
+    def check(
+        self,
+        before: np.ndarray,
+        after: np.ndarray,
+        unread: Mapping[int, np.ndarray],
+        row_names: Sequence[Any] | None = None,
+    ) -> None:
+        """Name the rows that break a rule, that a rule can't judge, and whose gaps no value could fill.
+
+        `unread` marks, by column, the cells that are observed although `before` has a gap there.
+        """
         if not self.book.rules:
             return
         self._report_violations(before, row_names)
+        self._report_unjudged(np.isnan(before), unread, row_names)
         rows = np.flatnonzero(np.isnan(after[:, self.ruled]).any(axis=1))
         box = self._box(before[rows])
         finished = box.holding({column: after[rows, column] for column in self.ruled})
@@ -118,6 +128,21 @@ class Constraints:
             notice(
                 f"Observed values break {name} in {_rows(np.flatnonzero(where), row_names)}. "
                 "They are left as they are."
+            )
+
+    def _report_unjudged(
+        self, unknown: np.ndarray, unread: Mapping[int, np.ndarray], row_names: Sequence[Any] | None
+    ) -> None:
+        """The rules were met with a drawn value in place of each unread cell, which the table doesn't get."""
+        unjudged = []
+        for rule in self.book.rules:
+            stand_ins = sum(unread[column] for column in rule.columns if column in unread)
+            unjudged.append((stand_ins > 0) & (unknown[:, list(rule.columns)].sum(axis=1) > stand_ins))
+        for name, where in self._by_name(unjudged).items():
+            notice(
+                f"A level not seen in fitting, or an infinite number, keeps {name} from being applied in "
+                f"{_rows(np.flatnonzero(where), row_names)}. The fills there may break it. "
+                "List the level under `levels` and fit again, or correct the cell."
             )
 
     def _box(self, values: np.ndarray) -> Box:

@@ -121,7 +121,8 @@ class Scale:
         if self.grain <= self.step:
             return values
         rounded = np.round(values, decimals(self.grain)).clip(self.minimum, self.maximum)
-        return np.where(np.isin(values, self.knots), values, rounded)
+        is_seen = self.knots.take(np.searchsorted(self.knots, values), mode="clip") == values
+        return np.where(is_seen, values, rounded)
 
     def score_above(self, values: np.ndarray) -> np.ndarray:
         """The highest score whose value is at most each of `values`."""

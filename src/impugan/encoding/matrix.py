@@ -7,7 +7,6 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 import polars as pl
-from scipy import stats
 
 from impugan.encoding.cells import Allowed
 from impugan.encoding.margins import Levels, Margin, Scale
@@ -23,7 +22,7 @@ def encode(schema: Schema, frame: pl.DataFrame) -> np.ndarray:
     present = {series.name: series for series in frame}
     for position, column in enumerate(schema.modelled):
         series = present.get(column.name)
-        if series is not None and series.null_count() < frame.height:
+        if series is not None and series.null_count() < len(values):
             values[:, position] = column.encode(series)
     return values
 
@@ -82,6 +81,8 @@ def _stand_ins(column: Column, known: np.ndarray, ranges: Allowed) -> np.ndarray
     unseen = np.searchsorted(ordered, ranges.low) == np.searchsorted(ordered, ranges.high, side="right")
     if not unseen.any() or len(np.unique(known)) < 2:
         return np.empty(0)
+    from scipy import stats  # slow to import
+
     low, high = np.maximum(ranges.low, column.low), np.minimum(ranges.high, column.high)
     positive = known.min() > 0 and high.min() > 0
     logarithmic = positive and abs(stats.skew(np.log(known))) < abs(stats.skew(known))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,10 +13,10 @@ from impugan.encoding.margins import Margin, Scale
 from impugan.errors import ImpuganError, listing
 from impugan.schema.columns import Column, Quantity, Schema
 from impugan.schema.labels import as_text, fold
+from impugan.schema.ordering import CALENDAR_PARTS
 from impugan.schema.quantities import local_seconds, to_numbers
 from impugan.spec import Spec
 
-_CALENDAR_PARTS = ("year", "month", "day", "hour", "minute", "second")
 _TREND = 0.5
 
 
@@ -76,9 +74,8 @@ class Timeline:
         """For each place, the nearest known places before and after it, or those just outside its group."""
         places, (first, last) = np.arange(len(known)), self.ends
         before = np.maximum.accumulate(np.concatenate([[-1], np.where(known, places, -1)]))[:-1]
-        after = np.minimum.accumulate(np.append(np.where(known, places, len(known)), len(known))[::-1])[::-1][
-            1:
-        ]
+        backwards = np.append(np.where(known, places, len(known)), len(known))[::-1]
+        after = np.minimum.accumulate(backwards)[::-1][1:]
         return np.maximum(before, first - 1), np.minimum(after, last + 1)
 
     def usual_step(self) -> float:
@@ -128,60 +125,17 @@ def _times(columns: list[Column], frame: pl.DataFrame) -> tuple[np.ndarray, np.n
     if first.kind == "datetime" and len(columns) == 2:
         times = parts[0] + 3600 * parts[1]
         return times, times
+    unfit = ImpuganError(
+        f"The columns {listing(names)} don't make up a time. Give one column, a date and a time of day, "
+        f"or the first few of {', '.join(CALENDAR_PARTS)}, in that order."
+    )
+    if any(column.kind == "datetime" for column in columns) or len(columns) > len(CALENDAR_PARTS):
+        raise unfit
     try:
-        if any(column.kind == "datetime" for column in columns) or len(columns) > len(_CALENDAR_PARTS):
-            raise pl.exceptions.ComputeError
-        whole: list[Any] = [pl.Series(part).fill_nan(None).cast(pl.Int64) for part in parts] + [1] * (
-            len(parts) == 2
-        )
-        days = pl.select(pl.date(*whole[:3]).dt.epoch("s")).to_series()
+        whole: list[Any] = [pl.Series(part).fill_nan(None).cast(pl.Int64) for part in parts]
+        year, month, day, *_ = *whole, 1
+        days = pl.select(pl.date(year, month, day).dt.epoch("s")).to_series()
     except pl.exceptions.PolarsError as error:
-        raise ImpuganError(
-            f"The columns {listing(names)} don't make up a time. Give one column, a date and a time of day, "
-            f"or the first few of {', '.join(_CALENDAR_PARTS)}, in that order."
-        ) from error
+        raise unfit from error
     times = to_numbers(days) + sum(part * seconds for part, seconds in zip(parts[3:], (3600, 60, 1)))
     return times, times
-
-
-def suggest_time(schema: Schema, spec: Spec, values: np.ndarray) -> Iterator[str]:
-    """A notice if the table has a time, and columns with gaps follow their previous rows closely."""
-    if spec.time or len(values) < 50:
-        return
-    values = values[:20_000]
-    lower = {column.name.lower(): column.name for column in schema.modelled}
-    names = [column.name for column in schema.modelled if column.kind == "datetime"]
-    if (
-        len(names) != 2
-        or schema[names[0]].step < 86_400
-        or np.nanmax(values[:, schema.position(names[1])]) > 86_400
-    ):
-        names = [name for name in names if _mostly_rises(values[:, schema.position(name)])][:1]
-    if not names and all(part in lower for part in _CALENDAR_PARTS[:3]):
-        names = [lower[part] for part in _CALENDAR_PARTS[:4] if part in lower]
-    if not names:
-        named = [lower[name] for name in ("time", "t", "timestamp", "day", "week", "visit") if name in lower]
-        names = [name for name in named if _mostly_rises(values[:, schema.position(name)])][:1]
-    smooth = [
-        column.name
-        for column, cells in zip(schema.modelled, values.T)
-        if column.levels is None and column.name not in names and np.isnan(cells).any() and _is_smooth(cells)
-    ]
-    if names and smooth:
-        setting = json.dumps(names[0] if len(names) == 1 else names, ensure_ascii=False)
-        yield (
-            f"The rows look ordered in time: {listing(smooth, 3)} change little from one to the next. "
-            f"They were filled row by row. To use neighbouring rows, set time = {setting}, "
-            "and `group` if there are several series."
-        )
-
-
-def _mostly_rises(cells: np.ndarray) -> bool:
-    steps = np.diff(cells[~np.isnan(cells)])
-    return bool(len(steps) and (steps > 0).sum() > 2.5 * (steps < 0).sum())
-
-
-def _is_smooth(cells: np.ndarray) -> bool:
-    steps = np.diff(cells)
-    steps = steps[~np.isnan(steps)]
-    return bool(len(steps) > 20 and np.mean(steps**2) < np.nanvar(cells))

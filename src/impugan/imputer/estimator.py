@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import numbers
 import os
-import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import polars as pl
 from sklearn import get_config
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import Tags, check_array
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from impugan import __version__, archive, frames
-from impugan.errors import ImpuganError, listing, unknown
+from impugan.errors import ImpuganError, unknown
+from impugan.imputer.arguments import as_seed, as_table, check_count, for_json, in_order
 from impugan.imputer.completions import Completions
 from impugan.imputer.filling import Filling
 from impugan.imputer.fitted import METHODS, Fitted
@@ -30,7 +28,7 @@ from impugan.schema.columns import Schema
 from impugan.spec import Spec
 
 Names = str | Sequence[str] | None
-_CHOICES = {"method": tuple(METHODS), "fill": ("draw", "best"), "effort": ("fast", "default", "best")}
+_CHOICES = {"method": METHODS, "fill": ("draw", "best"), "effort": ("fast", "default", "best")}
 
 
 class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -116,13 +114,10 @@ class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """
         self._check_choices()
         spec = Spec.from_mapping({item.name: getattr(self, item.name) for item in fields(Spec)}, "ImpuGAN")
-        seed = _seed(self.random_state)
-        training = Training(
-            seed, choose_device(self.device), self.effort, self.settings or {}, progress=progress or _ignore
-        )
-        fitted = Fitted.learn(
-            _as_table(X, least_rows=1), spec, self.method, training, within or {}, also_seen
-        )
+        seed = as_seed(self.random_state)
+        training = Training(seed, choose_device(self.device), self.effort, self.settings or {})
+        training = replace(training, progress=progress) if progress else training
+        fitted = Fitted.learn(as_table(X, least_rows=1), spec, self.method, training, within or {}, also_seen)
         return self._adopt(fitted, seed, self._arguments())
 
     def transform(self, X: Any) -> Any:
@@ -133,8 +128,9 @@ class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             from impugan.streaming import fill_lazily
 
             return fill_lazily(self, X)
-        X = self._in_fitted_order(X) if self._renames_output() else X
-        return self.filling(X).completed(None if self.fill == "best" else 0, report=True)
+        X = in_order(X, self.schema_.names) if self._renames_output() else X
+        filling = Filling(self._fitted, X, self._drawing_seed())
+        return filling.completed(None if self.fill == "best" else 0, report=True)
 
     def impute(
         self,
@@ -148,7 +144,7 @@ class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
         When `X` is part of a larger table, `first_row` is where it starts, or each row's position.
         """
-        _check_count("m", m, least=1)
+        check_count("m", m, least=1)
         if self.fill == "best" and m > 1:
             raise ImpuganError('Best guesses are all alike, so pooling them would be wrong. Use fill="draw".')
         filling = self.filling(X, within, first_row)
@@ -178,8 +174,8 @@ class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     ) -> Any:
         """Exactly `n` new rows. `where` maps a column to a value, a list of values or a (low, high) range."""
         check_is_fitted(self)
-        _check_count("n", n, least=0)
-        seed = self._drawing_seed() if random_state is None else _seed(random_state)
+        check_count("n", n, least=0)
+        seed = self._drawing_seed() if random_state is None else as_seed(random_state)
         return sample(self._fitted, n, where or {}, seed, conditioning)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -220,7 +216,7 @@ class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _arguments(self) -> dict[str, Any]:
         arguments = self.get_params(deep=False)
         del arguments["device"], arguments["random_state"]
-        return _for_json(arguments)
+        return for_json(arguments)
 
     def _check_choices(self) -> None:
         for name, choices in _CHOICES.items():
@@ -228,19 +224,13 @@ class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 raise unknown(name, getattr(self, name), choices)
 
     def _drawing_seed(self) -> int:
-        return _seed(self.random_state) if isinstance(self.random_state, numbers.Integral) else self.seed_
+        return as_seed(self.random_state) if isinstance(self.random_state, numbers.Integral) else self.seed_
 
     def filling(
         self, X: Any, within: Mapping[str, pl.Series] | None = None, first_row: int | np.ndarray = 0
     ) -> Filling:
         """`X` lined up with the model, for code in this package that works on the matrix of values."""
         check_is_fitted(self)
-        X = _as_table(X, least_rows=0)
-        if isinstance(X, np.ndarray) and X.shape[1] != self.n_features_in_:
-            raise ImpuganError(
-                f"X has {X.shape[1]} features, "
-                f"but ImpuGAN is expecting {self.n_features_in_} features as input."
-            )
         return Filling(self._fitted, X, self._drawing_seed(), within, first_row)
 
     def _renames_output(self) -> bool:
@@ -248,69 +238,8 @@ class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         configured = getattr(self, "_sklearn_output_config", {})
         return configured.get("transform", get_config()["transform_output"]) != "default"
 
-    def _in_fitted_order(self, X: Any) -> Any:
-        library, names = frames.library(X), self.schema_.names
-        if library == "numpy":
-            return X
-        have = [str(label) for label in frames.labels(X)]
-        if differing := sorted(set(have) ^ set(names)):
-            raise ImpuganError(
-                f"With set_output, the columns must be those of fitting; {listing(differing)} differ."
-            )
-        return X.iloc[:, [have.index(name) for name in names]] if library == "pandas" else X.select(names)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _as_table(X: Any, least_rows: int) -> Any:
-    if isinstance(X, pl.LazyFrame):
-        raise ImpuganError(
-            "Collect the lazy frame first, or fill its file with `impugan impute`, which streams."
-        )
-    if isinstance(X, str | os.PathLike | pd.Series | pl.Series) or type(X) is dict:
-        raise ImpuganError(
-            f"Expected a table, not a {type(X).__name__}. Make a pandas or Polars DataFrame of it."
-        )
-    if frames.library(X) != "numpy":
-        return X
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.ma.filled(X.astype(float if X.dtype.kind in "iu" else X.dtype), np.nan)
-    elif isinstance(X, list) and any(
-        isinstance(cell, str) for row in X[:100] if isinstance(row, list) for cell in row
-    ):
-        X = np.array(X, dtype=object)
-    return check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=least_rows)
-
-
-def _seed(random_state: Any) -> int:
-    if random_state is None:
-        return secrets.randbits(32)
-    if isinstance(random_state, np.random.RandomState | np.random.Generator):
-        return int.from_bytes(random_state.bytes(4), "little")
-    _check_count("random_state", random_state, least=0)
-    return int(random_state) % 2**63
-
-
-def _check_count(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ImpuganError(f"`{name}` must be a whole number, {least} or more, not {value!r}.")
-
-
-def _for_json(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {str(key): _for_json(item) for key, item in value.items()}
-    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
-        return value.item()
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, dt.date | dt.time) or not hasattr(value, "__iter__"):
-        return str(value)
-    return [_for_json(item) for item in value]
-
-
-def _ignore(share: float) -> None:
-    pass

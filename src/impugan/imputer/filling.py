@@ -13,8 +13,10 @@ from impugan.encoding.conditions import known_ranges
 from impugan.encoding.matrix import encode, identities
 from impugan.encoding.timeline import Timeline
 from impugan.errors import ImpuganError, listing, notice
+from impugan.imputer.arguments import as_table
 from impugan.imputer.fitted import Fitted, complete, row_names
 from impugan.model import noise
+from impugan.schema.columns import Schema
 from impugan.schema.labels import as_text
 
 
@@ -29,17 +31,10 @@ class Filling:
         within: Mapping[str, pl.Series] | None = None,
         first_row: int | np.ndarray = 0,
     ) -> None:
-        self.fitted, self.table, self.first_row = fitted, table, first_row
-        self.frame = frame = frames.to_polars(table)
+        self.fitted, self.table, self.first_row = fitted, as_table(table, least_rows=0), first_row
         schema = fitted.schema
-        if frames.library(table) == "numpy":
-            self.frame = frame = frame.rename(dict(zip(frame.columns, schema.names)))
+        self.frame = frame = _named_as_fitted(self.table, schema)
         names = set(frame.columns)
-        if schema.names and not names & set(schema.names):
-            raise ImpuganError(
-                f"The table has none of the model's columns ({listing(schema.names)}); "
-                f"it has {listing(frame.columns)}. Rename them, or fit a model to this table."
-            )
         values = encode(schema, frame)
         self.gaps = {
             position: np.flatnonzero(column.gaps(frame[column.name]))
@@ -81,14 +76,13 @@ class Filling:
         return frames.patch(self.table, self.frame, fills)
 
     def _carried_with_gaps(self) -> dict[str, str]:
-        known = {column.name: column for column in self.fitted.schema.columns}
-        reasons = {}
-        for series in self.frame:
-            column = known.get(series.name)
-            if column is None and series.has_nulls():
-                reasons[series.name] = "the model wasn't fitted on it"
-            elif column and column.reason and column.gaps(series).any():
-                reasons[series.name] = column.reason
+        known, reasons = self.fitted.schema.by_name, {}
+        for name in self.frame.columns:
+            column = known.get(name)
+            if column is None and self.frame[name].has_nulls():
+                reasons[name] = "the model wasn't fitted on it"
+            elif column and column.reason and column.gaps(self.frame[name]).any():
+                reasons[name] = column.reason
         return reasons
 
     def _report(self, filled: np.ndarray) -> None:
@@ -99,18 +93,46 @@ class Filling:
             notice(
                 f"The table lacks {listing(absent)}, which the model was fitted on. They count as unknown."
             )
-        if extra := [name for name in frame.columns if name not in schema.names]:
+        if extra := [name for name in frame.columns if name not in schema.by_name]:
             notice(f"The model wasn't fitted on {listing(extra)}. They are carried through as they are.")
         for name, reason in self._carried.items():
             if name not in extra:
                 notice(f"Column {name!r} keeps its gaps: {reason}.")
-        for position, rows in self.gaps.items():
-            column, unread = schema.modelled[position], np.isnan(values[:, position])
-            unread[rows] = False
-            if column.levels is not None and unread.any():
-                labels = as_text(frame[column.name].filter(unread)).unique(maintain_order=True)
+        unread = self._unread()
+        for position, rows in unread.items():
+            column = schema.modelled[position]
+            if column.levels is not None:
+                labels = as_text(frame[column.name].filter(rows)).unique(maintain_order=True)
                 notice(
                     f"Column {column.name!r} has levels not seen in fitting: {listing(labels, 5)}. "
                     "They are kept, and count as unknown when the rest of their rows is filled."
                 )
-        self.fitted.constraints.check(values, filled, row_names(frame, self.fitted.spec, self.first_row))
+        self.fitted.constraints.check(
+            values, filled, unread, row_names(frame, self.fitted.spec, self.first_row)
+        )
+
+    def _unread(self) -> dict[int, np.ndarray]:
+        """By column, which cells are observed but unknown to the model: new levels and infinities."""
+        unread = np.isnan(self.rows.values)
+        for position, rows in self.gaps.items():
+            unread[rows, position] = False
+        found = unread.any(axis=0)
+        return {position: unread[:, position] for position in self.gaps if found[position]}
+
+
+def _named_as_fitted(table: Any, schema: Schema) -> pl.DataFrame:
+    """An array's columns take the fitted names in order."""
+    frame = frames.to_polars(table)
+    if frames.library(table) == "numpy":
+        if frame.width != len(schema.names):
+            raise ImpuganError(
+                f"X has {frame.width} features, "
+                f"but ImpuGAN is expecting {len(schema.names)} features as input."
+            )
+        return frame.rename(dict(zip(frame.columns, schema.names)))
+    if schema.names and schema.by_name.keys().isdisjoint(frame.columns):
+        raise ImpuganError(
+            f"The table has none of the model's columns ({listing(schema.names)}); "
+            f"it has {listing(frame.columns) or 'no columns'}. Rename them, or fit a model to this table."
+        )
+    return frame

@@ -16,19 +16,19 @@ from impugan.encoding.cells import Allowed
 from impugan.encoding.conditions import known_ranges
 from impugan.encoding.margins import Levels, Margin, Scale
 from impugan.encoding.matrix import encode, fit_margins, identities, row_weights
-from impugan.encoding.timeline import Timeline, suggest_time
+from impugan.encoding.timeline import Timeline
 from impugan.errors import notice
 from impugan.imputer.template import Template
 from impugan.model import noise
 from impugan.model.generator import Generator, Rows, Training
 from impugan.model.hybrid import HybridGenerator
-from impugan.model.paper import PaperGenerator
 from impugan.schema.columns import Column, Schema
 from impugan.schema.inference import infer_schema
 from impugan.schema.oddities import gap_oddities
+from impugan.schema.ordering import suggest_time
 from impugan.spec import Spec
 
-METHODS: dict[str, Any] = {"hybrid": HybridGenerator, "paper": PaperGenerator}
+METHODS = ("hybrid", "paper")
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Fitted:
             ]
         seeds = noise.row_seeds(training.seed, identities(frame, (), 0), values)
         rows = Rows(values, constraints.limits(values, given), seeds, timeline)
-        generator = METHODS[method].fit(margins, rows, training)
+        generator = _generator_type(method).fit(margins, rows, training)
         return cls(spec, schema, Template.of(table, frame, schema), margins, constraints, generator)
 
     def rows(
@@ -126,8 +126,16 @@ class Fitted:
             Template.restore(config["template"], arrays["types"]),
             margins,
             Constraints.restore(schema, spec, config["constraints"]),
-            METHODS[method].restore(margins, config["generator"], weights, device),
+            _generator_type(method).restore(margins, config["generator"], weights, device),
         )
+
+
+def _generator_type(method: str) -> Any:
+    if method == "hybrid":
+        return HybridGenerator
+    from impugan.model.paper import PaperGenerator  # its mixtures are slow to import
+
+    return PaperGenerator
 
 
 def row_names(frame: pl.DataFrame, spec: Spec, first_row: int | np.ndarray = 0) -> Any:

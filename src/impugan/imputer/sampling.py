@@ -14,22 +14,14 @@ from impugan.encoding.margins import Margin, Scale
 from impugan.errors import ImpuganError, listing, notice, unknown
 from impugan.imputer.fitted import Fitted, complete
 from impugan.model import noise
-from impugan.model.paper import PaperGenerator
+from impugan.model.generator import Generator
 
 # Rows are dealt among this many completions, so that a sample averages over what the model is unsure of.
 _COMPLETIONS = 10
 
 
 def sample(fitted: Fitted, count: int, where: Mapping[Any, Any], seed: int, conditioning: str) -> Any:
-    schema, generator = fitted.schema, fitted.generator
-    if conditioning not in ("hard", "soft"):
-        raise unknown("conditioning", conditioning, ("hard", "soft"))
-    if conditioning == "soft":
-        if not isinstance(generator, PaperGenerator):
-            raise ImpuganError(
-                'Soft conditioning belongs to method="paper". The default meets every condition.'
-            )
-        generator = generator.with_conditioning("soft")
+    schema, generator = fitted.schema, _conditioned(fitted.generator, conditioning)
     if not schema.modelled:
         raise ImpuganError(
             "The model has no modelled column to sample. Fit it on a table with observed values."
@@ -50,11 +42,23 @@ def sample(fitted: Fitted, count: int, where: Mapping[Any, Any], seed: int, cond
         notice(
             f"The sample leaves out {listing(carried)}, which the model carries through but doesn't learn."
         )
-    frame = pl.DataFrame(
-        column.decode(values[:, position], fitted.template.empty[column.name].dtype)
-        for position, column in enumerate(schema.modelled)
-    )
-    return fitted.template.table(frame, schema.names)
+    columns = {
+        column.name: column.decode(cells, fitted.template.empty[column.name].dtype)
+        for column, cells in zip(schema.modelled, values.T)
+    }
+    return fitted.template.table(pl.DataFrame(columns), schema.names)
+
+
+def _conditioned(generator: Generator, conditioning: str) -> Generator:
+    if conditioning not in ("hard", "soft"):
+        raise unknown("conditioning", conditioning, ("hard", "soft"))
+    if conditioning == "hard":
+        return generator
+    from impugan.model.paper import PaperGenerator  # its mixtures are slow to import
+
+    if not isinstance(generator, PaperGenerator):
+        raise ImpuganError('Soft conditioning belongs to method="paper". The default meets every condition.')
+    return generator.with_conditioning("soft")
 
 
 def _choose(margin: Margin, members: np.ndarray, seeds: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import polars as pl
 
 from impugan import frames
 from impugan.schema.columns import Schema
-from impugan.schema.labels import as_text
+from impugan.schema.labels import positions_among
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Template:
         native = self.native[series.name]
         if isinstance(native, dict):
             labels = [frames.label(category) for category in native["categories"]]
-            codes = as_text(series).replace_strict(labels, range(len(labels)), default=-1).to_numpy()
+            codes = positions_among(series, labels)
             return pd.Series(pd.Categorical.from_codes(codes, native["categories"], native["ordered"]))
         try:
             if series.dtype == self.empty[series.name].dtype:

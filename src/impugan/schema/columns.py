@@ -12,7 +12,7 @@ import polars as pl
 
 from impugan.errors import ImpuganError, listing, unknown
 from impugan.schema import quantities
-from impugan.schema.labels import as_text, fold, text_of
+from impugan.schema.labels import fold, map_labels, text_of
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,7 @@ class Column:
         if not self.missing or series.dtype.is_nested():
             return empty
         codes = {fold(text_of(code)) for code in self.missing}
-        text = as_text(series)
-        coded = [label for label in text.drop_nulls().unique() if fold(label) in codes]
-        return empty | text.is_in(coded).fill_null(False).to_numpy()
+        return empty | map_labels(series, lambda label: fold(label) in codes, False)
 
     def encode(self, series: pl.Series) -> np.ndarray:
         """The cells as float64, with NaN for gaps and for what the model can't use."""
@@ -80,14 +78,11 @@ class Labels(Column):
 
     def position(self, label: str) -> int | None:
         known = self._positions
-        return known.get(label, known.get(label.strip(), known.get(fold(label))))
+        return known[label] if label in known else known.get(label.strip(), known.get(fold(label)))
 
     def encode(self, series: pl.Series) -> np.ndarray:
-        text = as_text(series)
-        labels = text.drop_nulls().unique()
-        positions = pl.Series([self.position(label) for label in labels], dtype=pl.Float64)
-        values = text.replace_strict(labels, positions, default=None).cast(pl.Float64).to_numpy()
-        return np.where(self.gaps(series), np.nan, values)
+        values = map_labels(series, self.position, np.nan)
+        return np.where(self.gaps(series), np.nan, values) if self.missing else values
 
     def encode_value(self, value: Any) -> float:
         position = self.position(text_of(value))
@@ -108,12 +103,12 @@ class Labels(Column):
         elif dtype.is_numeric() or dtype == pl.Categorical:
             typed = labels.cast(dtype, strict=False)
             labels = labels if typed.has_nulls() else typed
-        return labels.gather(pl.Series(values, nan_to_null=True).cast(pl.UInt32))
+        return labels[pl.Series(values, nan_to_null=True).cast(pl.UInt32)]
 
     def _enum(self, categories: list[str]) -> pl.Enum:
         if set(self.levels) <= set(categories):
             return pl.Enum(categories)
-        return pl.Enum(dict.fromkeys([*self.levels, *categories]))
+        return pl.Enum(list(dict.fromkeys([*self.levels, *categories])))
 
 
 @dataclass(frozen=True)
@@ -136,8 +131,10 @@ class Quantity(Column):
         return gaps
 
     def encode(self, series: pl.Series) -> np.ndarray:
-        gaps = self.gaps(series)
         values = self._read(series)
+        if not self.missing and np.isfinite(values).all():
+            return values.copy()
+        gaps = self.gaps(series)
         unread = np.isnan(values) & ~gaps
         if unread.any():
             strays = series.filter(unread).unique(maintain_order=True)
@@ -185,10 +182,14 @@ class Schema:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    @cached_property
+    def by_name(self) -> dict[str, Column]:
+        return dict(zip(self.names, self.columns))
+
     def __getitem__(self, name: str) -> Column:
-        if name not in self.names:
+        if name not in self.by_name:
             raise unknown("column", name, self.names)
-        return self.columns[self.names.index(name)]
+        return self.by_name[name]
 
     def position(self, name: str) -> int:
         """Where a modelled column stands in the value matrix."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,19 @@ def as_text(series: pl.Series) -> pl.Series:
         return series.bin.encode("hex")
     text = series.cast(pl.String)
     return text.str.replace(r"\.0$", "") if series.dtype.is_float() else text
+
+
+def map_labels(series: pl.Series, convert: Callable[[str], float | None], default: float) -> np.ndarray:
+    """`convert` of each cell's text, worked out once a label. A null, or a result of None, gets `default`."""
+    coded = as_text(series).to_arrow().dictionary_encode(null_encoding="encode")
+    results = (None if label is None else convert(label) for label in coded.dictionary.to_pylist())
+    table = np.array([default if result is None else result for result in results], dtype=type(default))
+    return table[coded.indices.to_numpy()]
+
+
+def positions_among(series: pl.Series, labels: list[str]) -> np.ndarray:
+    """Where each cell's text stands in `labels`, or -1."""
+    return map_labels(series, {label: position for position, label in enumerate(labels)}.get, -1)
 
 
 def text_of(value: Any) -> str:

@@ -27,13 +27,15 @@ ISO_FORMATS = (
 
 def to_numbers(series: pl.Series) -> np.ndarray:
     """NaN where a cell isn't a number."""
+    if series.dtype == pl.Float64:
+        return series.to_numpy()
     if series.dtype in (pl.String, pl.Categorical, pl.Enum):
         series = series.cast(pl.String).str.strip_chars()
     elif series.dtype == pl.Float32:
         series = series.cast(pl.String)  # so that 0.1 is 0.1, not 0.10000000149
     elif series.dtype.is_temporal() or series.dtype.is_nested():
         return np.full(len(series), np.nan)
-    return (series if series.dtype == pl.Float64 else series.cast(pl.Float64, strict=False)).to_numpy()
+    return series.cast(pl.Float64, strict=False).to_numpy()
 
 
 def not_a_value(text: pl.Series) -> np.ndarray:

@@ -1,0 +1,77 @@
+"""Check what callers pass to the estimator, and put it in the form used inside."""
+
+from __future__ import annotations
+
+import datetime as dt
+import numbers
+import os
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from sklearn.utils import check_array
+
+from impugan import frames
+from impugan.errors import ImpuganError, listing
+
+
+def as_table(X: Any, least_rows: int) -> Any:
+    if isinstance(X, pl.LazyFrame):
+        raise ImpuganError(
+            "Collect the lazy frame first, or fill its file with `impugan impute`, which streams."
+        )
+    if isinstance(X, str | os.PathLike | pd.Series | pl.Series) or type(X) is dict:
+        raise ImpuganError(
+            f"Expected a table, not a {type(X).__name__}. Make a pandas or Polars DataFrame of it."
+        )
+    if frames.library(X) != "numpy":
+        return X
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.ma.filled(X.astype(float if X.dtype.kind in "iu" else X.dtype), np.nan)
+    elif isinstance(X, list) and any(
+        isinstance(cell, str) for row in X[:100] if isinstance(row, list) for cell in row
+    ):
+        X = np.array(X, dtype=object)
+    return check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=least_rows)
+
+
+def in_order(X: Any, names: list[str]) -> Any:
+    """`X` with its columns in the order of `names`, which they must match."""
+    library = frames.library(X)
+    if library == "numpy":
+        return X
+    have = [str(label) for label in frames.labels(X)]
+    if differing := sorted(set(have) ^ set(names)):
+        raise ImpuganError(
+            f"With set_output, the columns must be those of fitting; {listing(differing)} differ."
+        )
+    return X.iloc[:, [have.index(name) for name in names]] if library == "pandas" else X.select(names)
+
+
+def as_seed(random_state: Any) -> int:
+    if random_state is None:
+        return secrets.randbits(32)
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(random_state.bytes(4), "little")
+    check_count("random_state", random_state, least=0)
+    return int(random_state) % 2**63
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ImpuganError(f"`{name}` must be a whole number, {least} or more, not {value!r}.")
+
+
+def for_json(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): for_json(item) for key, item in value.items()}
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        return value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, dt.date | dt.time) or not hasattr(value, "__iter__"):
+        return str(value)
+    return [for_json(item) for item in value]
