@@ -80,7 +80,9 @@ def test_interpolation_follows_time_within_each_group():
     assert filled["sky"].tolist() == ["wet", "dry", "dry", "wet", "wet", "dry"]
 
 
-@pytest.mark.parametrize("imputer", [FixedValue("zero"), GAIN(hint_rate=2), Interpolation("never")])
+@pytest.mark.parametrize(
+    "imputer", [FixedValue("zero"), GAIN(hint_rate=2), Interpolation("never"), Interpolation(None)]
+)
 def test_bad_arguments_are_errors(imputer):
     with pytest.raises(ImpuganError):
         imputer.fit(TABLE)

@@ -58,6 +58,11 @@ def test_a_rival_meets_the_same_gaps_and_fills_levels(result):
     assert result.by_column("accuracy").loc["<b>sign", "KNNImputer"] > 0.8
 
 
+def test_an_unknown_measure_is_named(result):
+    with pytest.raises(ImpuganError, match="Did you mean 'rmse'"):
+        result.by_column("rmes")
+
+
 def test_json_is_strict_and_html_is_escaped(result, tmp_path):
     result.to_json(tmp_path / "scores.json")
     saved = json.loads((tmp_path / "scores.json").read_text(), parse_constant=pytest.fail)

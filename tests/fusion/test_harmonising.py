@@ -186,6 +186,7 @@ def test_a_source_with_fewer_levels_is_pointed_out(combine, people):
     [
         ({"rename": {"hieght": "h"}}, "Did you mean 'height'"),
         ({"rename": {"age": "sex"}}, "two columns would be named 'sex'"),
+        ({"rename": {"age": "*"}}, "source 'source2': A column can't be named"),
         ({"rename": {"sex": "source"}}, 'source = "came_from"'),
         ({"units": {"height": "kg"}}, "Can't convert 'height'"),
         ({"units": {"height": "__import__('os')"}}, "Can't convert 'height'"),
@@ -202,6 +203,11 @@ def test_a_source_with_fewer_levels_is_pointed_out(combine, people):
 def test_a_bad_setting_is_named(combine, people, options, message):
     with pytest.raises(ImpuganError, match=message):
         combine([people, Source(people, **options)], units={"height": "cm"})
+
+
+def test_a_misspelt_argument_of_the_imputer_is_named(combine, people):
+    with pytest.raises(ImpuganError, match="Did you mean 'method'"):
+        combine([people, people], methd="paper")
 
 
 def test_a_factor_that_groups_often_differ_by_is_only_pointed_out(combine, people):

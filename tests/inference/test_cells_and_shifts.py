@@ -104,6 +104,11 @@ def test_too_few_draws_for_the_level_are_refused(imputer, table):
         uncertainty(imputer, table, 0.99, draws=50)
 
 
+def test_completions_are_no_imputer(draws, table):
+    with pytest.raises(ImpuganError, match="the fitted `ImpuGAN`"):
+        uncertainty(draws, table)
+
+
 def test_the_command_numbers_rows_from_one(imputer, table, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     imputer.save("model.impugan")
@@ -192,3 +197,27 @@ def test_a_conclusion_that_survives_has_no_tipping_point(draws):
     found = tipping_point(draws, mean_of_y, "<mean>", "y", scales=[0.5, 1.2])
     assert found.point is None
     assert "No scale of the fills of 'y' tried, from 0.5 to 1.2" in repr(found)
+
+
+def test_dates_are_tipped_by_timedeltas_and_df_widens_the_interval(draws, table):
+    def mean_day(table):
+        return (table["seen"] - pd.Timestamp("2021-01-01")).dt.days.mean(), 1e4
+
+    found = tipping_point(draws, mean_day, "estimate", "seen", [dt.timedelta(days=10)], null=1e4, df=3).table
+    assert found.index.tolist() == [0, 10]
+    assert found["estimate"].diff()[10] == pytest.approx(10 * table["seen"].isna().mean())
+    assert found.loc[0, "df"] == pytest.approx(3 * 4 / 6, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"shifts": 5}, r"as a list, such as \[5\]"),
+        ({"shifts": ["up"]}, "finite number, not 'up'"),
+        ({"shifts": [1], "scales": [2]}, "not both"),
+        ({"null": None}, "`null` must be"),
+    ],
+)
+def test_a_search_that_makes_no_sense_is_a_clear_error(draws, arguments, message):
+    with pytest.raises(ImpuganError, match=message):
+        tipping_point(draws, mean_of_y, "<mean>", "y", **arguments)

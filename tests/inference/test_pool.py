@@ -94,6 +94,25 @@ def test_the_joint_test_is_the_d1_of_mice(m, df, expected):
     assert pooled.wald("g") == pooled.wald(["g[T.c]", "g[T.b]"]) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(
+    ("formula", "name", "terms"),
+    [
+        ("g * x", "g", [1, 2]),
+        ("g * x", "g:x", [4, 5]),
+        ("g * x", "x:g", [4, 5]),
+        ("g * C(event)", "g:event", [4, 5]),
+        ("g * C(event)", "C(event)", [3]),
+        ("x * C(g, levels=['c', 'b', 'a'])", "g", [1, 2]),
+        ("band * x", "band", [1]),
+    ],
+)
+def test_a_name_stands_for_its_levels_and_not_for_its_interactions(formula, name, terms):
+    table = TABLES[0].assign(band=np.where(TABLES[0]["t"] > 20, "[9:30, 12:00]", "(0:00, 9:30]"))
+    fit = smf.ols(f"y ~ {formula}", table).fit()
+    expected = fit.f_test(np.eye(len(fit.params))[terms])
+    assert pool([fit] * 2).wald(name)[:2] == pytest.approx((expected.fvalue, len(terms)))
+
+
 def test_plain_estimates_pool_like_the_models_they_came_from():
     estimates, variances = [fit.params for fit in FITS], [fit.bse**2 for fit in FITS]
     for pooled in (
@@ -159,6 +178,8 @@ def test_pooling_never_claims_more_than_a_complete_table_would(fits, df):
         (lambda: pool(FITS[0]), "one entry for each"),
         (lambda: pool(TABLES), "Can't pool a DataFrame"),
         (lambda: pool(TABLES[0], linear), "One table"),
+        (lambda: pool("long.csv", linear), "Read long.csv into a data frame"),
+        (lambda: pool(TABLES, "y ~ x"), "must be a function"),
         (lambda: pool([1, 2]), "with their variances"),
         (lambda: pool([1, 2], [1]), "Give one each"),
         (lambda: pool([1, 2], [1, -1]), "negative"),

@@ -12,7 +12,6 @@ import polars as pl
 from impugan.baselines.base import Baseline, observed
 from impugan.encoding.timeline import Timeline
 from impugan.errors import ImpuganError
-from impugan.schema.columns import Schema
 from impugan.spec import Spec
 
 
@@ -71,10 +70,14 @@ class Interpolation(Baseline):
         self.columns = columns
 
     def _spec(self) -> Spec:
-        return Spec.from_mapping(self.get_params(), "Interpolation")
+        spec = Spec.from_mapping(self.get_params(), "Interpolation")
+        if not spec.time:
+            raise ImpuganError("Interpolation needs `time`, the column that orders the rows. Name it.")
+        return spec
 
     def _guess(self, values: np.ndarray, frame: pl.DataFrame) -> np.ndarray:
-        guesses, timeline = super()._guess(values, frame), time_order(frame, self.schema_, self._spec())
+        guesses, timeline = super()._guess(values, frame), Timeline.of(self.schema_, self._spec(), frame)
+        assert timeline is not None
         order, (first, last) = timeline.order, timeline.ends
         times = np.asarray(timeline.times)[order]
         for position, (column, cells) in enumerate(zip(self.schema_.modelled, values[order].T)):
@@ -87,10 +90,3 @@ class Interpolation(Baseline):
             share = share.round() if column.levels else share
             guesses[order[places], position] = cells[before] + share * (cells[after] - cells[before])
         return guesses
-
-
-def time_order(frame: pl.DataFrame, schema: Schema, spec: Spec) -> Timeline:
-    timeline = Timeline.of(schema, spec, frame)
-    if timeline is None or timeline.times is None:
-        raise ImpuganError("This needs `time`, the column that orders the rows. Name it.")
-    return timeline

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Evaluation", "ampute", "evaluate"]
 
-# Imported on first use, so that the masks can be had without loading PyTorch.
+# Imported on first use, so that making gaps doesn't load PyTorch.
 _HOMES = {"Evaluation": "result", "ampute": "amputation", "evaluate": "trial"}
 
 

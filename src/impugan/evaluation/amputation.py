@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 
 from impugan import frames
-from impugan.baselines.simple import time_order
+from impugan.encoding.timeline import Timeline
 from impugan.errors import ImpuganError, notice, unknown
 from impugan.evaluation import masks
 from impugan.schema.inference import infer_schema
@@ -79,7 +79,7 @@ def choose_cells(
     if not rate or not target.any():
         return hidden
     if mechanism == "outages":
-        order = time_order(frame, infer_schema(frame, spec), spec).order
+        order = time_order(frame, spec).order
         hidden[:, open_columns] = masks.outages(target.shape, order, rate, rng)
     elif mechanism == "patterns":
         hidden[:, open_columns] = _patterns(target, rate, rng)
@@ -88,6 +88,18 @@ def choose_cells(
     else:
         hidden = getattr(masks, mechanism)(_ranks(frame, known), rate, rng)
     return hidden & known & open_columns
+
+
+def time_order(frame: pl.DataFrame, spec: Spec) -> Timeline:
+    timeline = Timeline.of(infer_schema(frame, spec), spec, frame)
+    if timeline is None or timeline.times is None:
+        raise ImpuganError('"outages" needs `time`, the column that orders the rows. Name it.')
+    return timeline
+
+
+def never_hidden(spec: Spec) -> tuple[str | None, ...]:
+    """The columns that identify, order, weigh or group the rows, which no test of the fills may hide."""
+    return *spec.key, *spec.time, *spec.group, spec.weights, spec.source
 
 
 def without(table: Any, hidden: np.ndarray) -> Any:

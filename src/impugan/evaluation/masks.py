@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 import polars as pl
-from scipy.optimize import brentq
+import scipy
 from scipy.special import expit, ndtri
 
 # Log-odds of being hidden per standard deviation of what drives it.
@@ -72,5 +72,5 @@ def _normal_scores(table: pl.DataFrame) -> np.ndarray:
 
 def _hide(score: np.ndarray, rate: float, rng: np.random.Generator) -> np.ndarray:
     odds = _STRENGTH * (score - score.mean()) / (score.std() or 1.0)
-    offset = brentq(lambda shift: expit(odds + shift).mean() - rate, -60, 60)
+    offset = scipy.optimize.brentq(lambda shift: expit(odds + shift).mean() - rate, -60, 60)
     return rng.random(len(score)) < expit(odds + offset)

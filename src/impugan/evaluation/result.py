@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from impugan.atomic import replacing
+from impugan.errors import unknown
 from impugan.evaluation.contenders import OURS
 from impugan.imputer import ImpuGAN
 
@@ -62,6 +63,8 @@ class Evaluation:
 
     def by_column(self, measure: str = "proper_score") -> pd.DataFrame:
         """One measure, with a row for each column of the data and a column for each method."""
+        if measure not in (measures := self.table.columns.drop(["column", "method"])):
+            raise unknown("measure", measure, measures)
         wide = self.table.pivot(index="column", columns="method", values=measure)
         return wide.loc[self.table["column"].unique(), self.summary.index].rename_axis(columns=None)
 

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import fields
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from impugan import frames
-from impugan.baselines.simple import time_order
 from impugan.encoding.matrix import encode
 from impugan.errors import ImpuganError, ImpuganWarning, listing, notice, unknown
-from impugan.evaluation.amputation import choose_cells, without
+from impugan.evaluation.amputation import choose_cells, never_hidden, time_order, without
 from impugan.evaluation.contenders import OURS, RANDOM, Fills, baselines, complete, named
 from impugan.evaluation.result import Evaluation
 from impugan.evaluation.scoring import score
 from impugan.imputer import ImpuGAN
+from impugan.imputer.arguments import check_count
 from impugan.model.generator import Progress
 from impugan.schema.columns import Schema
 from impugan.schema.inference import infer_schema
@@ -54,8 +53,7 @@ def evaluate(
     """
     imputer, spec = _imputer(options, random_state)
     for name, count, least in (("m", m, 2), ("max_rows", max_rows, 2), ("random_state", random_state, 0)):
-        if not isinstance(count, Integral) or count < least:
-            raise ImpuganError(f"`{name}` must be a whole number, {least} or more, not {count!r}.")
+        check_count(name, count, least)
     others = baselines(spec, random_state)
     others |= named(rivals, [OURS, *others])
     rng, mechanism = np.random.default_rng(random_state), mechanism or ("outages" if spec.time else "mcar")
@@ -64,10 +62,8 @@ def evaluate(
     truth, modelled = encode(schema, frame), [column.role == "modelled" for column in schema.columns]
     known = np.zeros(frame.shape, bool)
     known[:, modelled] = ~np.isnan(truth)
-    structure = (*spec.key, *spec.time, *spec.group, spec.weights, spec.source)
-    open_columns = np.array([name not in structure for name in frame.columns], bool) & np.array(
-        modelled, bool
-    )
+    names = [column.name for column in schema.modelled if column.name not in never_hidden(spec)]
+    open_columns = np.isin(frame.columns, names)
     hidden = choose_cells(frame, known, open_columns, rate, mechanism, spec, rng)
     if mechanism != "outages" and any(_needs_whole_rows(each) for each in (imputer, *others.values())):
         hidden[rng.random(frame.height) < 0.5] = False
@@ -105,7 +101,7 @@ def _shortened(frame: pl.DataFrame, spec: Spec, most: int, rng: np.random.Genera
         return frame
     if not spec.time:
         return frame[np.sort(rng.choice(frame.height, most, replace=False))]
-    times = np.asarray(time_order(frame, infer_schema(frame, spec), spec).times)
+    times = np.asarray(time_order(frame, spec).times)
     return frame[np.sort(np.argsort(times, kind="stable")[-most:])]
 
 

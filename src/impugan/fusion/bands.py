@@ -38,9 +38,8 @@ def read_band(label: object) -> Band | None:
         opening, low, high, closing = match.groups()
         return _just_inside(float(low), opening == "("), _just_inside(float(high), -(closing == ")"))
     text = re.sub(r"[$€£]|(?<=\d),(?=\d{3}\b)", "", text)
-    if re.search(
-        r"\d *(k|m|thousand|million)\b", text
-    ):  # a multiplier or a unit: the label doesn't say which
+    # A multiplier or a unit: the label doesn't say which.
+    if re.search(r"\d *(k|m|thousand|million)\b", text):
         return None
     if (match := _RANGE.fullmatch(text)) and float(match[1]) <= float(match[2]):
         return float(match[1]), float(match[2])

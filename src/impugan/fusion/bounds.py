@@ -10,8 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from impugan.schema.columns import Column
 
@@ -100,6 +98,9 @@ def _explain(
     column: Column, values: np.ndarray, features: np.ndarray, weights: np.ndarray, split: int
 ) -> _Explained | None:
     """The first `split` rows are the population to predict for; the rest are observed, to learn from."""
+    from sklearn.exceptions import ConvergenceWarning  # slow to import
+    from sklearn.linear_model import LinearRegression, LogisticRegression
+
     inputs, target, weight = features[split:], values[split:], weights[split:] / weights[split:].mean()
     if len(target) < _FEWEST_ROWS or np.ptp(target) == 0:
         return None

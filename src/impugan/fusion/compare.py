@@ -88,8 +88,7 @@ def check_spellings(parts: Sequence[Part]) -> None:
             n: first_spelling.setdefault(re.sub(r"[\s_.]|(?<=\w)-", "", n).casefold(), n) for n in names
         }
         rename = {n: e for n, e in earlier.items() if not any(other.has([n, e]) for other in parts)}
-        old = {new: old for old, new in part.source.rename.items()}
-        rename = {old.get(name, name): new for name, new in rename.items()}
+        rename = {part.source.original(name): new for name, new in rename.items()}
         lines += spec_lines(part.name, rename=part.source.rename | rename) if rename else ""
     if lines:
         raise ImpuganError(
@@ -159,9 +158,8 @@ def _problems(sample: Sample, reference: Sample) -> Iterator[str]:
         sample.are_codes or reference.are_codes
     ):
         worded = sample if sample.numbers is None else reference
-        words = [label for label in worded.counts if np.isnan(quantities.to_numbers(pl.Series([label]))[0])][
-            :6
-        ]
+        labels = pl.Series(list(worded.counts))
+        words = labels.filter(np.isnan(quantities.to_numbers(labels))).head(6).to_list()
         yield (
             f"{holds} Give the labels' ends under `bands`, or if they mark gaps:"
             + spec_lines(worded.part.name, missing={name: words})

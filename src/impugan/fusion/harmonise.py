@@ -13,7 +13,7 @@ import polars as pl
 
 from impugan import frames
 from impugan.encoding.matrix import row_weights
-from impugan.errors import ImpuganError, listing, unknown
+from impugan.errors import ImpuganError, check_column_names, listing, unknown
 from impugan.files import FileSpec, TableFile, naming, read_table
 from impugan.fusion.advice import spec_lines
 from impugan.fusion.clock import read_times
@@ -79,11 +79,10 @@ def _refuse_strays(part: Part, file: TableFile) -> None:
 
 def _reading_spec(source: Source, plan: Plan) -> Spec:
     """What the reader needs to know of the columns, under the names that they have in the file."""
-    old = {new: old for old, new in source.rename.items()}
     columns = {}
     for name in {*plan.spec.columns, *source.missing} - {EVERY_COLUMN}:
         declared, codes = plan.spec.column(name), _codes(name, source, plan)
-        columns[old.get(name, name)] = ColumnSpec(
+        columns[source.original(name)] = ColumnSpec(
             kind=None if name in {*source.recode, *source.bands, *source.units} else declared.kind,
             missing=tuple(codes) if name in source.missing or declared.missing is not None else None,
             format=declared.format,
@@ -108,10 +107,8 @@ def _select(frame: pl.DataFrame, source: Source, plan: Plan) -> pl.DataFrame:
     names = [*columns.values(), *source.constants]
     if repeated := {name for name in names if names.count(name) > 1}:
         raise ImpuganError(f"In {source.label}, two columns would be named {listing(repeated)}. Rename one.")
-    if patterns := [name for name in names if name == "*" or (name.startswith("^") and name.endswith("$"))]:
-        raise ImpuganError(
-            f"In {source.label}, {listing(patterns)} reads as a pattern of names. `rename` it."
-        )
+    with naming(source.label):
+        check_column_names(names)
     if plan.source_column in names:
         raise ImpuganError(
             f"Source {source.name!r} has a column {plan.source_column!r}, the name of the one that says "

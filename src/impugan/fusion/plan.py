@@ -36,8 +36,6 @@ class Plan:
     @classmethod
     def declared(cls, sources: Any, settings: Mapping[str, Any]) -> Plan:
         settings = {key: value for key, value in settings.items() if value is not None}
-        for key in settings.keys() - {*OWN_KEYS, *SPEC_KEYS}:
-            raise unknown("setting", key, ["sources", *OWN_KEYS, *SPEC_KEYS], "the fusion")
         named = named_sources(sources)
         first = next(iter(named.values()))
         if first.tolerance is not None:

@@ -6,7 +6,7 @@ import os
 from dataclasses import replace
 from functools import cached_property
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -15,14 +15,17 @@ from impugan import frames
 from impugan.errors import ImpuganError, listing, notice, unknown
 from impugan.fusion import bounds, oversights, summaries
 from impugan.fusion.assembly import Assembly, assemble
-from impugan.fusion.fitted import Models
 from impugan.fusion.native import as_native
-from impugan.fusion.plan import FILLED, Plan, named_sources
+from impugan.fusion.plan import FILLED, OWN_KEYS, SPEC_KEYS, Plan, named_sources
 from impugan.fusion.source import Source
 from impugan.fusion.stages import Completion
-from impugan.imputer import Completions, ImpuGAN
 from impugan.model.generator import Progress
 from impugan.schema.quantities import to_numbers
+
+# Loading PyTorch takes seconds, so it waits until the sources have passed their checks.
+if TYPE_CHECKING:
+    from impugan.fusion.fitted import Models
+    from impugan.imputer import Completions, ImpuGAN
 
 _MODEL_KEYS = ("method", "fill", "effort", "settings", "device", "random_state")
 
@@ -58,11 +61,16 @@ def fuse(sources: Any, *, progress: Progress | None = None, **settings: Any) -> 
     >>> fusion.never_together[["first", "second"]].values.tolist()
     [['height', 'chol']]
     """
+    known = [*OWN_KEYS, *SPEC_KEYS, *_MODEL_KEYS]
+    for key in settings.keys() - known:
+        raise unknown("setting", key, known, "the fusion")
     arguments = {key: settings.pop(key) for key in _MODEL_KEYS if key in settings}
     plan = Plan.declared(sources, settings)
     assembly = assemble(plan)
     if not assembly.table.height:
         raise ImpuganError("The sources have no rows, so there is nothing to learn from. Check any `where`.")
+    from impugan.fusion.fitted import Models
+
     fusion = Fusion(Models.fit(assembly, arguments, progress), assembly, _library(plan))
     _notice_assumptions(fusion._pairs)
     return fusion
@@ -117,6 +125,8 @@ class Fusion:
 
     def impute(self, m: int = 5) -> Completions:
         """`m` completions, for `pool`. They can't show the doubt about the pairs in `never_together`."""
+        from impugan.imputer import Completions
+
         check_draws(m, self.imputer.fill)
         tables = [self._typed(self.completion(number)) for number in range(m)]
         return Completions(self._typed(self.observed()), tables, self.unfilled)
@@ -212,6 +222,8 @@ class Fusion:
     @classmethod
     def load(cls, path: str | os.PathLike[str], device: str = "auto", **changes: Any) -> Fusion:
         """A saved fusion, with another `fill` or `random_state` if given. It has a table once applied."""
+        from impugan.fusion.fitted import Models
+
         for name in changes.keys() - {"fill", "random_state"}:
             raise unknown("setting", name, ["device", "fill", "random_state"])
         models = Models.load(path, device)

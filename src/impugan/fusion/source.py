@@ -106,6 +106,10 @@ class Source:
     def label(self) -> str:
         return f"source {self.name!r}" if self.name else "a source"
 
+    def original(self, name: str) -> str:
+        """What a column is called before `rename`."""
+        return {new: old for old, new in self.rename.items()}.get(name, name)
+
     def with_batch(self, batch: Source) -> Source:
         """This source with a new batch's data, which may repeat its settings but not change them."""
         fitted, given = self.to_mapping(), batch.to_mapping()

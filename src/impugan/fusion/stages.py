@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import polars as pl
 
 from impugan.fusion import inputs
 from impugan.fusion.assembly import Assembly
-from impugan.fusion.fitted import Models
 from impugan.fusion.part import Part
 from impugan.fusion.totals import Totals
 from impugan.model import noise
+
+if TYPE_CHECKING:
+    from impugan.fusion.fitted import Models
 
 _NEVER_FILLED = "keys, weights, identifiers and columns new to the model are never filled"
 

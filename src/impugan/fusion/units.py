@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import ks_2samp
+import scipy
 
 from impugan.errors import ImpuganError, require
 
@@ -89,7 +89,7 @@ def _named_conversion(unit: str, target: str, where: str) -> Conversion:
 
 def distance(first: np.ndarray, second: np.ndarray) -> float:
     """The largest gap between two distribution functions: 0 for the same, 1 for no overlap."""
-    return float(ks_2samp(first, second, method="asymp").statistic)
+    return float(scipy.stats.ks_2samp(first, second, method="asymp").statistic)
 
 
 def likely_conversion(values: np.ndarray, reference: np.ndarray) -> tuple[Conversion | None, bool]:

@@ -62,7 +62,7 @@ def _decimal(file: TableFile | None) -> str:
 
 def _typed(part: Part, name: str) -> tuple[pl.Series, Notation] | None:
     """A CSV source's cells for a column, row by row of the part, and the notation that they follow."""
-    old = {new: old for old, new in part.source.rename.items()}.get(name, name)
+    old = part.source.original(name)
     if part.file is None or name in part.source.units or name not in part.columns:
         return None
     codec = part.file.origin.codecs.get(old)

@@ -2,6 +2,7 @@
 
 from impugan.inference.cells import uncertainty
 from impugan.inference.pooling import Pooled, WaldTest, pool
-from impugan.inference.sensitivity import TippingPoint, shift_fills, tipping_point
+from impugan.inference.shifts import shift_fills
+from impugan.inference.tipping import TippingPoint, tipping_point
 
 __all__ = ["Pooled", "TippingPoint", "WaldTest", "pool", "shift_fills", "tipping_point", "uncertainty"]

@@ -49,8 +49,11 @@ def uncertainty(
     apply, its probabilities are those of applying too. `draws` is 99 by default, and more for levels above
     0.9.
     """
-    from impugan.imputer.fitted import complete  # pooling alone shouldn't load PyTorch
+    from impugan.imputer import ImpuGAN  # pooling alone shouldn't load PyTorch
+    from impugan.imputer.fitted import complete
 
+    if not isinstance(imputer, ImpuGAN):
+        raise ImpuganError("`uncertainty` makes its own draws. Give it the fitted `ImpuGAN`, then the table.")
     draws, whole = draws_for(level, draws), imputer.filling(X)
     whole.completed(0, report=True)
     parts = [pl.DataFrame(schema=_TYPES)]

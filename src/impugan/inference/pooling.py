@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import numbers
+import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from typing import Any, NamedTuple
@@ -11,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import polars as pl
-from scipy import stats
+from scipy import special
 
 from impugan import frames
 from impugan.errors import ImpuganError, listing, notice, unknown
@@ -19,6 +21,8 @@ from impugan.inference.estimates import Estimates
 
 # How much a standard error may vary from one set of completions to the next.
 _STEADY = 0.05
+# How formulas spell a term, as in "C(site, Sum)[S.west]:age".
+_LEVEL = re.compile(r"\[.*?\](?=:|$)")
 
 
 def pool(
@@ -50,6 +54,12 @@ def pool(
     >>> pool([1.0, 1.1, 0.9], variances=[0.25, 0.25, 0.25]).table["std_error"].round(3).tolist()
     [0.513]
     """
+    if isinstance(fits, str | os.PathLike):
+        raise ImpuganError(f"Read {fits} into a data frame first, and pool that.")
+    if isinstance(analysis, str):
+        raise ImpuganError(
+            f"`analysis` must be a function of one table, such as lambda d: smf.ols({analysis!r}, d).fit()."
+        )
     if callable(analysis):
         fits = map(analysis, _tables(fits))  # lazily, as lifelines refits one object in place
     elif analysis is not None or variances is not None:
@@ -106,6 +116,12 @@ def check_level(level: float) -> None:
         raise ImpuganError(f"`level` must lie between 0 and 1, as 0.9 does, not {level!r}.")
 
 
+def _variables(term: str) -> set[str]:
+    """The variables that a term of a formula crosses, without any C() around them."""
+    factors = re.split(r":(?![^(]*\))", term)
+    return {re.sub(r"^C\((.+?)(,.*|\))$", r"\1", factor.strip()) for factor in factors}
+
+
 class WaldTest(NamedTuple):
     """An F test that some terms are all zero. `riv` is the relative increase in variance due to the gaps."""
 
@@ -142,8 +158,8 @@ class Pooled:
         with np.errstate(divide="ignore", invalid="ignore"):
             self._missing = missing = np.where(total == 0, 0, np.diag(self._between) / total)
             df_each, error = self._barnard_rubin(missing), np.sqrt(total)
-            reach = np.where(df_each == 0, np.inf, stats.t.ppf((1 + level) / 2, df_each) * error)
-            p_value = np.where(df_each == 0, 1, 2 * stats.t.sf(np.abs(estimate) / error, df_each))
+            reach = np.where(df_each == 0, np.inf, special.stdtrit(df_each, (1 + level) / 2) * error)
+            p_value = np.where(df_each == 0, 1, 2 * special.stdtr(df_each, -np.abs(estimate) / error))
         columns = {"estimate": estimate, "std_error": error, "df": df_each}
         columns |= {"ci_low": estimate - reach, "ci_high": estimate + reach, "p_value": p_value}
         columns["fmi"] = missing + (1 - missing) * 2 / (df_each + 3)
@@ -174,7 +190,7 @@ class Pooled:
         return ratios.join(self.table[["p_value", "fmi"]])
 
     def wald(self, terms: Any) -> WaldTest:
-        """Test that some terms are all zero. A variable's name stands for the terms of all its levels."""
+        """Test that some terms are all zero. "site" or "site:age" stands for the terms of all its levels."""
         is_one = isinstance(terms, str | int) or (isinstance(terms, tuple) and terms in self.table.index)
         names = [terms] if is_one else list(terms)
         places = sorted({place for name in names for place in self._places(name)})
@@ -193,17 +209,18 @@ class Pooled:
         with np.errstate(divide="ignore"):
             df = self._joint_df(increase, count)
         p_value = (
-            stats.f.sf(statistic, count, df) if np.isfinite(df) else stats.chi2.sf(count * statistic, count)
+            special.fdtrc(count, df, statistic)
+            if np.isfinite(df)
+            else special.chdtrc(count, count * statistic)
         )
         return WaldTest(float(statistic), count, float(df), float(p_value), float(increase))
 
     def _places(self, name: Any) -> list[int]:
         terms = self.table.index.tolist()
-        prefixes = f"{name}[", f"C({name})[", f"C({name},"
         places = [place for place, term in enumerate(terms) if term == name] or [
             place
             for place, term in enumerate(terms)
-            if str(term).startswith(prefixes) and "]:" not in str(term)
+            if _variables(_LEVEL.sub("", str(term))) == _variables(str(name))
         ]
         if not places:
             raise unknown("term", name, terms)

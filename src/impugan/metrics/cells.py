@@ -10,8 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import jensenshannon
-from scipy.stats import ks_2samp, wasserstein_distance
+import scipy
 
 from impugan.metrics.columns import compare, mean
 
@@ -31,12 +30,14 @@ def mae(truth: Any, completed: Any, mask: Any = None) -> float:
 def ks(truth: Any, completed: Any, mask: Any = None) -> float:
     """The Kolmogorov-Smirnov statistic: the widest gap between the two distribution functions."""
     with np.errstate(all="ignore"):  # The p-value, which isn't used, divides by zero for a single cell.
-        return _over_numbers(lambda *pair: ks_2samp(*pair, method="asymp").statistic, truth, completed, mask)
+        return _over_numbers(
+            lambda *pair: scipy.stats.ks_2samp(*pair, method="asymp").statistic, truth, completed, mask
+        )
 
 
 def emd(truth: Any, completed: Any, mask: Any = None) -> float:
     """The earth mover's (Wasserstein-1) distance."""
-    return _over_numbers(wasserstein_distance, truth, completed, mask)
+    return _over_numbers(scipy.stats.wasserstein_distance, truth, completed, mask)
 
 
 def jsd(truth: Any, completed: Any, mask: Any = None, *, bins: int = 20) -> float:
@@ -45,7 +46,7 @@ def jsd(truth: Any, completed: Any, mask: Any = None, *, bins: int = 20) -> floa
     for column in compare(truth, [completed], mask):
         codes = column.binned(bins)[:, column.scored].astype(int)
         true, filled = (np.bincount(side, minlength=codes.max() + 1) for side in codes)
-        divergences.append(jensenshannon(true, filled, base=2) ** 2)
+        divergences.append(scipy.spatial.distance.jensenshannon(true, filled, base=2) ** 2)
     return mean(divergences)
 
 

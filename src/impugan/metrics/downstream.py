@@ -1,4 +1,7 @@
-"""How well models trained on a completed table predict real rows (Table IV). Higher is better."""
+"""How well models trained on a completed table predict real rows (Table IV). Higher is better.
+
+scikit-learn is slow to import and most measures don't need it, so each function imports its own parts.
+"""
 
 from __future__ import annotations
 
@@ -9,16 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
-from sklearn.base import BaseEstimator
-from sklearn.compose import TransformedTargetRegressor, make_column_transformer
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.impute import SimpleImputer
-from sklearn.model_selection import train_test_split
-from sklearn.neural_network import MLPClassifier, MLPRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.svm import LinearSVC, LinearSVR
 
 from impugan.errors import ImpuganError, unknown
 from impugan.frames import to_polars
@@ -30,8 +23,6 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "forest": {"n_estimators": 200},
     "mlp": {"hidden_layer_sizes": (10,), "max_iter": 300},
 }
-_CLASSIFIERS = dict(zip(MODELS, (LinearSVC, RandomForestClassifier, MLPClassifier)))
-_REGRESSORS = dict(zip(MODELS, (LinearSVR, RandomForestRegressor, MLPRegressor)))
 
 
 def split(table: Any, target: str, *, stratify: bool = True, random_state: int = 0) -> tuple[Any, Any]:
@@ -39,6 +30,8 @@ def split(table: Any, target: str, *, stratify: bool = True, random_state: int =
 
     Split first, and let the imputer see the training rows alone. For a number, pass `stratify=False`.
     """
+    from sklearn.model_selection import train_test_split
+
     classes = _column(to_polars(table), target).rank("dense").fill_null(0).to_numpy()
     try:
         train, test = train_test_split(
@@ -59,7 +52,11 @@ def downstream_accuracy(
     Numbers are standardised and levels one-hot encoded, by statistics of `train` alone; its medians
     and modes stand in for any gaps. Rows without a target are left out.
     """
-    learners = {name: _learner(name, _CLASSIFIERS, random_state) for name in models}
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.neural_network import MLPClassifier
+    from sklearn.svm import LinearSVC
+
+    learners = _learners(models, (LinearSVC, RandomForestClassifier, MLPClassifier), random_state)
     return _scores(learners, train, test, target, classify=True)
 
 
@@ -67,19 +64,27 @@ def downstream_r2(
     train: Any, test: Any, target: str, *, models: Sequence[str] = MODELS, random_state: int = 0
 ) -> dict[str, float]:
     """As `downstream_accuracy`, for a numeric target: the R² of the three matching regressors."""
-    learners = {
-        name: TransformedTargetRegressor(
-            _learner(name, _REGRESSORS, random_state), transformer=StandardScaler()
-        )
-        for name in models
+    from sklearn.compose import TransformedTargetRegressor
+    from sklearn.ensemble import RandomForestRegressor
+    from sklearn.neural_network import MLPRegressor
+    from sklearn.preprocessing import StandardScaler
+    from sklearn.svm import LinearSVR
+
+    learners = _learners(models, (LinearSVR, RandomForestRegressor, MLPRegressor), random_state)
+    scaled = {
+        name: TransformedTargetRegressor(learner, transformer=StandardScaler())
+        for name, learner in learners.items()
     }
-    return _scores(learners, train, test, target, classify=False)
+    return _scores(scaled, train, test, target, classify=False)
 
 
-def _learner(name: str, kinds: dict[str, Any], seed: int) -> BaseEstimator:
-    if name not in kinds:
-        raise unknown("model", name, kinds)
-    return kinds[name](**_SETTINGS[name], random_state=seed)
+def _learners(names: Sequence[str], kinds: Sequence[type], seed: int) -> dict[str, Any]:
+    """`kinds` are the classes of `MODELS`, in that order."""
+    names = [names] if isinstance(names, str) else names
+    for name in names:
+        if name not in MODELS:
+            raise unknown("model", name, MODELS)
+    return {name: kinds[MODELS.index(name)](**_SETTINGS[name], random_state=seed) for name in names}
 
 
 def _column(table: pl.DataFrame, name: object) -> pl.Series:
@@ -88,9 +93,13 @@ def _column(table: pl.DataFrame, name: object) -> pl.Series:
     return table[str(name)]
 
 
-def _scores(
-    learners: dict[str, BaseEstimator], train: Any, test: Any, target: str, classify: bool
-) -> dict[str, float]:
+def _scores(learners: dict[str, Any], train: Any, test: Any, target: str, classify: bool) -> dict[str, float]:
+    from sklearn.compose import make_column_transformer
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.impute import SimpleImputer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
     real = to_polars(test)
     if not (holds_numbers(_column(real, target).dtype) or classify):
         raise ImpuganError(f"Column {target!r} doesn't hold numbers. Use downstream_accuracy for classes.")

@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from impugan.metrics.columns import Compared, compare, mean
 
@@ -65,6 +63,9 @@ def detection_auc(truth: Any, completed: Any, *, max_rows: int = 20_000, random_
 
     A random half of the rows comes from each table. Undefined for fewer than six rows.
     """
+    from sklearn.ensemble import HistGradientBoostingClassifier  # slow to import
+    from sklearn.model_selection import StratifiedKFold, cross_val_score
+
     columns = compare(truth, [completed])
     if not columns or len(columns[0].truth) < 2 * _FOLDS:
         return np.nan

@@ -9,15 +9,15 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
-from sklearn.base import clone
 
 from impugan.errors import ImpuganError, ImpuganWarning, counted
+from impugan.evaluation.amputation import ampute, never_hidden
+from impugan.fusion.inputs import in_expression
 from impugan.report import canvas
 from impugan.report.page import Chart, Section
 from impugan.report.survey import Survey, sample_rows
 from impugan.report.wording import chosen, named, percent
 from impugan.schema.columns import Column
-from impugan.spec import Spec
 
 if TYPE_CHECKING:
     from impugan.imputer import ImpuGAN
@@ -31,13 +31,13 @@ _LEVELS = np.arange(1, 10) / 10
 
 def calibration(survey: Survey, imputer: ImpuGAN) -> Section:
     section, spec = Section("Calibration on hidden cells"), survey.spec
-    structure = (*spec.key, *spec.time, *spec.group, spec.weights, spec.source)
+    structure = never_hidden(spec)
     was_filled = dict(zip(survey.names, survey.filled))
     used = [name for name in survey.variables if name not in structure][:_MOST_COLUMNS]
     columns = [survey.variables[name].column for name in used if was_filled[name]]
     if not columns:
         return section
-    names = [name for name in survey.sample.columns if name in (*used, *structure) or _is_ruled(name, spec)]
+    names = [n for n in survey.sample.columns if n in (*used, *structure) or in_expression(n, spec)]
     frame = survey.sample[sample_rows(survey.sample.height, _MOST_ROWS, spec, survey.seed)][names]
     # A stream of its own: gaps made on purpose with the same seed would be the very cells chosen here.
     (rng,) = np.random.default_rng(survey.seed).spawn(1)
@@ -62,18 +62,11 @@ def calibration(survey: Survey, imputer: ImpuGAN) -> Section:
     return section
 
 
-def _is_ruled(name: str, spec: Spec) -> bool:
-    """Whether a rule, formula or condition may need this column."""
-    declared = spec.column(name)
-    texts = [*spec.rules, *(f"{each.formula or ''} {each.applies or ''}" for each in spec.columns.values())]
-    return bool(declared.formula or declared.applies) or name.casefold() in " ".join(texts).casefold()
-
-
 def _hide_and_draw(
     frame: pl.DataFrame, columns: list[Column], imputer: ImpuGAN, seed: int
 ) -> dict[Column, np.ndarray]:
     """For each column, the true values of its hidden cells, with a row for each draw below them."""
-    from impugan.evaluation import ampute  # a report on gaps alone shouldn't load PyTorch
+    from sklearn.base import clone  # a report on gaps alone shouldn't wait for it
 
     spec, names = imputer.spec_, [column.name for column in columns]
     with warnings.catch_warnings(action="ignore", category=ImpuganWarning):

@@ -67,7 +67,7 @@ def _distance(variable: Variable) -> float:
 def _typical(variable: Variable) -> list[str]:
     sides = variable.observed, variable.fills
     if variable.column.levels is not None and variable.common:
-        code = max(variable.common, key=lambda code: np.mean(variable.observed == code))
+        code = variable.commonest
         return [f"share of {named([variable.common[code]])}", *(percent(np.mean(s == code)) for s in sides)]
     if variable.column.kind in ("number", "integer") and not variable.identifies:
         return ["mean (SD)", *(f"{number(side.mean())} ({number(side.std(ddof=1))})" for side in sides)]
@@ -180,7 +180,7 @@ def _as_numbers(variable: Variable) -> tuple[str, np.ndarray, np.ndarray]:
     name, sides = variable.column.name, (variable.before, variable.after)
     if variable.column.levels is None or variable.column.kind == "ordinal":
         return name, *sides
-    code = max(variable.common, key=lambda code: np.mean(variable.observed == code))
+    code = variable.commonest
     before, after = (np.where(np.isnan(side), np.nan, side == code) for side in sides)
     return f"{name}={variable.common[code]}", before, after
 

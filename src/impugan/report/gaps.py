@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
-from scipy.stats import chi2
+from scipy.special import chdtri
 
 from impugan.errors import counted
 from impugan.report import canvas
@@ -189,7 +189,7 @@ def _links(survey: Survey) -> list[_Link]:
         spread = overall * (1 - overall)
         statistic = sizes @ (rates - overall) ** 2 / np.maximum(spread, 1e-12)
         strength = np.sqrt(statistic / sizes.sum())
-        needed = chi2.isf(_FALSE_ALARM / len(places) / len(survey.variables), len(kept) - 1)
+        needed = chdtri(len(kept) - 1, _FALSE_ALARM / len(places) / len(survey.variables))
         # The test is too eager where a group is expected to hold few gaps.
         is_sound = spread * sizes.min() >= 1
         for gap in np.flatnonzero((statistic > needed) & (strength > _WEAKEST) & is_sound).tolist():
@@ -202,9 +202,8 @@ def _links(survey: Survey) -> list[_Link]:
 
 def _described(variable: Variable, groups: np.ndarray, place: int) -> str:
     if variable.column.levels is not None:
-        return [*(repr(short(level)) for level in variable.common.values()), "one of its rarer levels"][
-            groups[place]
-        ]
+        levels = [*(repr(short(level)) for level in variable.common.values()), "one of its rarer levels"]
+        return levels[groups[place]]
     ends = ("early", "late") if variable.column.kind == "datetime" else ("low", "high")
     middle = (len(groups) - 1) / 2
     return "middling" if place == middle else ends[place > middle]

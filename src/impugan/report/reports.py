@@ -15,6 +15,7 @@ from impugan.report.canvas import styled
 from impugan.report.gaps import gap_sections
 from impugan.report.page import Report, Section
 from impugan.report.scores import score_sections
+from impugan.report.sources import source_sections
 from impugan.report.survey import Survey
 from impugan.report.wording import named, percent, short
 from impugan.schema.columns import Schema
@@ -46,7 +47,7 @@ def imputation_report(
     `filled` is the result of `transform` or `impute`; by default the table is filled afresh.
     `calibrate` trains a second model on up to 2,000 rows, to test it on hidden cells.
     """
-    from impugan.imputer import Completions
+    from impugan.imputer import Completions  # a report on gaps alone shouldn't load PyTorch
 
     tables = (
         filled if isinstance(filled, Completions) else [imputer.draw(table) if filled is None else filled]
@@ -65,8 +66,6 @@ def imputation_report(
 @styled()
 def fusion_report(fusion: Fusion, *, m: int = 1, calibrate: bool = True) -> Report:
     """What a fusion took from each source and filled. `m` is the number of completions that you drew."""
-    from impugan.report.sources import source_sections  # a report on gaps alone shouldn't load PyTorch
-
     imputer, sources, weights = fusion.imputer, list(fusion.assembly.plan.sources), fusion.assembly.weights()
     survey = _surveyed(fusion.observed(), imputer.spec_, imputer.schema_, fusion.completion(0), imputer.seed_)
     if weights is not None:  # the second model needs them, and the fused table may not show them

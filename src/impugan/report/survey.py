@@ -54,6 +54,11 @@ class Variable:
         levels, enough = self.column.levels or (), max(FEWEST, 0.02 * len(self.observed))
         return {code: levels[code] for code in codes.tolist() if counts[code] >= enough}
 
+    @property
+    def commonest(self) -> int:
+        """The code of the commonest of those levels."""
+        return max(self.common, key=lambda code: np.mean(self.observed == code))
+
     def groups(self, values: np.ndarray) -> np.ndarray:
         """Each value's group: a fifth of the numbers, a common level or the rest."""
         if self.column.levels is not None:

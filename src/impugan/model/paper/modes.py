@@ -6,8 +6,6 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.mixture import BayesianGaussianMixture
 
 _REACH = 4  # standard deviations from a mode's mean to an offset of 1
 _LIGHTEST = 0.005
@@ -24,6 +22,9 @@ class Modes:
 
     @classmethod
     def fit(cls, values: np.ndarray, most: int, rng: np.random.Generator) -> Modes:
+        from sklearn.exceptions import ConvergenceWarning  # a loaded model shouldn't wait for these
+        from sklearn.mixture import BayesianGaussianMixture
+
         values = rng.permutation(values)[:_MOST_ROWS]
         centre, spread, distinct = values.mean(), values.std(), len(np.unique(values))
         if distinct == 1:

@@ -1,0 +1,115 @@
+"""How far the fills must move before a pooled conclusion changes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from html import escape
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from impugan.errors import ImpuganError, unknown
+from impugan.inference.estimates import Estimates
+from impugan.inference.pooling import Pooled
+from impugan.inference.shifts import Mover, as_scale, as_shift, finite
+
+if TYPE_CHECKING:
+    from impugan.imputer import Completions
+
+_HALVINGS = 8
+
+
+@dataclass(frozen=True, repr=False)
+class TippingPoint:
+    """`point` is the least shift or scale that changes the conclusion, or None if none tried does.
+
+    `table` has the term's pooled result and its `conclusion` for each amount on the grid.
+    """
+
+    point: float | None
+    table: pd.DataFrame
+    summary: str
+
+    def __repr__(self) -> str:
+        return f"{self.summary}\n{self.table.to_string(float_format='{:.4g}'.format)}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(self.summary)}</p>{self.table.to_html(float_format='{:.4g}'.format)}"
+
+
+def tipping_point(
+    draws: Completions,
+    analysis: Callable[[Any], Any],
+    term: Any,
+    column: Any,
+    shifts: Iterable[Any] | None = None,
+    *,
+    scales: Iterable[float] | None = None,
+    rows: Any = None,
+    null: float = 0.0,
+    df: float | None = None,
+    level: float = 0.95,
+) -> TippingPoint:
+    """How far the fills of `column` must move before the conclusion about `term` changes.
+
+    The conclusion is whether the term's pooled interval lies above `null`, below it, or includes it. It is
+    found for each of `shifts` (by default up to three standard deviations either way) or of `scales`, and the
+    change nearest to no move at all is then narrowed down by halving. `rows` is as in `shift_fills`, and
+    `df` as in `pool`.
+    """
+    mover, null = Mover(draws, rows), finite(null, "`null`")
+    kind, origin = ("shift", 0.0) if scales is None else ("scale", 1.0)
+    grid = sorted({origin, *_amounts(mover, column, shifts, scales)})
+
+    def result(amount: float) -> dict[str, Any]:
+        change = {column: amount}
+        moved, held_back = mover.moved(change, {}) if scales is None else mover.moved({}, change)
+        pooled = Pooled([Estimates.of(analysis(table)) for table in moved], df, level).table
+        if term not in pooled.index:
+            raise unknown("term", term, pooled.index)
+        line = pooled.loc[term]
+        if np.isnan(line["std_error"]):
+            raise ImpuganError(
+                f"At a {kind} of {amount:g}, some fits have no estimate of {term!r}. Try less."
+            )
+        side = "above" if line["ci_low"] > null else "below" if line["ci_high"] < null else "includes"
+        return {**line, "held_back": held_back, "conclusion": f"{side} {null:g}"}
+
+    table = pd.DataFrame([result(amount) for amount in grid], pd.Index(grid, name=kind))
+    start = table.loc[origin, "conclusion"]
+    points = []
+    for outwards in (grid[grid.index(origin) :], grid[grid.index(origin) :: -1]):
+        changed = (pair for pair in pairwise(outwards) if table.loc[pair[1], "conclusion"] != start)
+        if bracket := next(changed, None):
+            points.append(_narrowed(lambda amount: result(amount)["conclusion"] != start, *bracket))
+    point = min(points, key=lambda amount: abs(amount - origin), default=None)
+    outcome = (
+        f"No {kind} of the fills of {column!r} tried, from {grid[0]:g} to {grid[-1]:g}, changes that"
+        if point is None
+        else f"That changes at a {kind} of {point:.3g} in the fills of {column!r}"
+    )
+    verb = "" if start.startswith("includes") else "lies "
+    return TippingPoint(point, table, f"The {100 * level:g}% interval of {term!r} {verb}{start}. {outcome}.")
+
+
+def _amounts(mover: Mover, name: Any, shifts: Any, scales: Any) -> Iterable[float]:
+    """The shifts or scales to try, checked."""
+    position = mover.position(name)
+    if shifts is None and scales is None:
+        return float(f"{mover.spread(position) / 2:.1g}") * np.arange(-6, 7)
+    if shifts is not None and scales is not None:
+        raise ImpuganError("Give `shifts` or `scales`, not both.")
+    amounts, checked = (shifts, as_shift) if scales is None else (scales, as_scale)
+    if not np.iterable(amounts):
+        raise ImpuganError(f"Give the amounts to try as a list, such as [{amounts!r}].")
+    return [checked(mover.schema.modelled[position], amount) for amount in amounts]
+
+
+def _narrowed(has_changed: Callable[[float], bool], before: float, after: float) -> float:
+    for _ in range(_HALVINGS):
+        middle = (before + after) / 2
+        before, after = (before, middle) if has_changed(middle) else (middle, after)
+    return after
