@@ -39,7 +39,8 @@ class Blind:
     def fill(self, table, redraws=True):
         frame, rng = to_polars(table), np.random.default_rng(0)
         values = encode(self.schema, frame)
-        limits = self.constraints.limits(values)
+        constraints, observed = self.constraints.meeting(frame, values)
+        limits = constraints.limits(values, {}, observed)
 
         def draw(values, attempt=0):
             values = values.copy()
@@ -49,7 +50,7 @@ class Blind:
             return values
 
         filled = limits.enforce(draw(values), draw if redraws else None)
-        self.constraints.check(values, filled, {})
+        constraints.check(observed, filled)
         columns = enumerate(self.schema.modelled)
         return pd.DataFrame(
             {c.name: c.decode(filled[:, i], frame[c.name].dtype).to_pandas() for i, c in columns}

@@ -1,10 +1,11 @@
 import pickle
+from copy import copy
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from impugan import ImpuGAN, ImpuganError, ImpuganWarning
+from impugan import ImpuGAN, ImpuganError, ImpuganWarning, shift_fills
 
 ROWS = 800
 SPEC = {
@@ -140,10 +141,10 @@ def strata():
 
 def test_weighted_estimates_are_right(strata):
     table = strata.assign(y=strata["y"].mask(np.arange(1000) % 5 < 2))
-    means = [
-        np.average(part["y"], weights=part["w"]) for part in fitted(table, weights="w").impute(table, m=5)
-    ]
-    assert np.mean(means) == pytest.approx(np.average(strata["y"], weights=strata["w"]), abs=0.2)
+    imputer, truth = fitted(table, weights="w"), np.average(strata["y"], weights=strata["w"])
+    means = [np.average(part["y"], weights=part["w"]) for part in imputer.impute(table, m=5)]
+    assert np.mean(means) == pytest.approx(truth, abs=0.2)
+    assert imputer.sample(3000)["y"].mean() == pytest.approx(truth, abs=0.3)  # 1.0 if rows count alike
 
 
 @pytest.mark.parametrize("weight", [-1, np.nan])
@@ -174,16 +175,33 @@ def test_a_label_its_code_and_a_multiple_are_kept_without_being_declared(hide):
     np.testing.assert_allclose(filled["y"], 2 * filled["x"], atol=1e-12)
 
 
-def test_a_rule_that_meets_an_unseen_level_or_an_infinity_names_its_rows(imputer, ward):
-    later = ward[2:6].assign(
-        ever_smoked=["once", "once", "yes", "yes"],
-        start_age=[np.nan, 20, np.nan, np.nan],
-        height=170.0,
-        weight=[70, 70, np.inf, 70],
-        bmi=np.nan,
+@pytest.fixture(scope="module")
+def later(ward):
+    return ward[100:160].assign(
+        ever_smoked=["once", "yes", np.nan] * 20, start_age=np.nan, weight=[np.inf, 70] * 30, bmi=np.nan
     )
-    with pytest.warns(ImpuganWarning) as notices:
-        imputer.transform(later)
-    applies, formula = sorted(str(item.message) for item in notices if "being applied" in str(item.message))
-    assert "of column 'start_age' from being applied in row 'r2'." in applies
-    assert "of column 'bmi' from being applied in row 'r4'." in formula
+
+
+@pytest.mark.parametrize("how", ["draw", "best", "paper"])
+def test_rules_see_a_new_level_and_an_infinity_as_they_are(imputer, ward, later, how):
+    model = fitted(ward, method="paper", **SPEC) if how == "paper" else copy(imputer).set_params(fill=how)
+    with pytest.warns(ImpuganWarning, match="No value can satisfy formula .* in 30 rows: 'r100', 'r102'"):
+        filled = model.transform(later)
+    pd.testing.assert_frame_equal(filled.where(later.notna()), later)
+    assert (filled["start_age"].notna() == (filled["ever_smoked"] == "yes")).all()
+    assert filled["bmi"].isna().tolist() == [True, False] * 30
+    assert bmi_error(filled) <= 0.05 + 1e-9
+    assert filled[["admitted", "surgery", "discharged", "ever_smoked"]].notna().all(axis=None)
+
+
+def test_a_new_level_or_an_infinity_changes_no_other_row(imputer, later):
+    is_usual = (later["ever_smoked"] != "once") & (later["weight"] == 70)
+    filled = imputer.transform(later)
+    for part in (is_usual, ~is_usual):
+        pd.testing.assert_frame_equal(imputer.transform(later[part]), filled[part], check_exact=True)
+
+
+def test_shifts_of_pickled_completions_still_see_a_new_level(imputer, later):
+    draws = pickle.loads(pickle.dumps(imputer.impute(later, m=1)))
+    (shifted,) = shift_fills(draws, {"start_age": 2})
+    pd.testing.assert_frame_equal(shifted, draws[0].assign(start_age=draws[0]["start_age"] + 2))

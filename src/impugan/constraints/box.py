@@ -19,7 +19,8 @@ class Cells(NamedTuple):
     """One set a row. Each part is an array, or anything that broadcasts to one.
 
     `value` says whether the cell may hold a value (one in the range, or among `levels`), and `empty`
-    whether it may stay empty.
+    whether it may stay empty. An observed level that the model never saw is none of `levels`; its code,
+    which comes after theirs, stands in `low` and `high`.
     """
 
     low: Any = -np.inf
@@ -48,9 +49,23 @@ class Cells(NamedTuple):
         cells = cls(values, values, ~np.isnan(values), np.isnan(values))
         if column.levels is None:
             return cells
+        is_unseen = values >= len(column.levels)
         return cells._replace(
-            low=-np.inf, high=np.inf, levels=values[:, None] == np.arange(len(column.levels))
+            low=np.where(is_unseen, values, -np.inf),
+            high=np.where(is_unseen, values, np.inf),
+            levels=values[:, None] == np.arange(len(column.levels)),
         )
+
+    def fitted(self, by_code: np.ndarray) -> np.ndarray:
+        """The entries that belong to `levels`."""
+        return by_code[: self.levels.shape[1]]
+
+    def unless_unseen(self, usual: np.ndarray, by_code: np.ndarray) -> np.ndarray:
+        """`usual`, but with its own entry for each cell that holds an unseen level."""
+        if len(by_code) == self.levels.shape[1]:
+            return usual
+        is_unseen = np.isfinite(self.low)
+        return np.where(is_unseen, by_code[np.where(is_unseen, self.low, 0).astype(int)], usual)
 
 
 ANYTHING = Cells()

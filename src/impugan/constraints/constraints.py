@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from impugan.constraints.box import Box, Cells
 from impugan.constraints.feasibility import check_feasible
@@ -16,6 +17,7 @@ from impugan.constraints.lookups import Lookup, Lookups, find_lookups
 from impugan.constraints.rules import Rulebook
 from impugan.constraints.solver import groups_of
 from impugan.encoding.cells import Allowed
+from impugan.encoding.matrix import with_unread
 from impugan.errors import listing, notice
 from impugan.schema.columns import Schema
 from impugan.spec import Spec
@@ -26,8 +28,15 @@ _SIGNS = {1: Cells(low=0.0), -1: Cells(high=0.0)}
 class Constraints:
     """The spec's bounds, `rules`, `formula` and `applies`, with the exact relations found in training."""
 
-    def __init__(self, schema: Schema, spec: Spec, book: Rulebook, found: Mapping[str, Any]) -> None:
-        self._schema, self._spec = schema, spec
+    def __init__(
+        self,
+        schema: Schema,
+        spec: Spec,
+        book: Rulebook,
+        found: Mapping[str, Any],
+        unseen: Mapping[int, list[str]],
+    ) -> None:
+        self._schema, self._spec, self._unseen = schema, spec, unseen
         self.columns, self.book, self._found = schema.modelled, book, dict(found)
         lookups = [Lookup.restore(state) for state in found["lookups"]]
         relations = [Relation(*state) for state in found["relations"]]
@@ -49,7 +58,7 @@ class Constraints:
         cls, schema: Schema, values: np.ndarray, spec: Spec, row_names: Sequence[Any] | None = None
     ) -> Constraints:
         """Check the spec's expressions, report the rows that break them, and find exact relations."""
-        book, columns = _declared(schema, spec), schema.modelled
+        book, columns = _declared(schema, spec, {}), schema.modelled
         for group in groups_of(book.rules, (), {}):
             check_feasible(group, book, columns, values)
         free = [key for key in range(len(columns)) if key not in book.optional and key not in book.formulas]
@@ -66,7 +75,7 @@ class Constraints:
                 if columns[key].kind != "datetime" and (sign := _sign(values[:, key]))
             ],
         }
-        constraints = cls(schema, spec, book, found)
+        constraints = cls(schema, spec, book, found, {})
         constraints._report_violations(values, row_names)
         return constraints
 
@@ -75,38 +84,49 @@ class Constraints:
         return self._found
 
     @classmethod
-    def restore(cls, schema: Schema, spec: Spec, state: Mapping[str, Any]) -> Constraints:
-        return cls(schema, spec, _declared(schema, spec), state)
+    def restore(
+        cls,
+        schema: Schema,
+        spec: Spec,
+        state: Mapping[str, Any],
+        unseen: Mapping[int, list[str]] | None = None,
+    ) -> Constraints:
+        return cls(schema, spec, _declared(schema, spec, unseen or {}), state, unseen or {})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.restore, (self._schema, self._spec, self._found)  # rules hold closures
+        return self.restore, (self._schema, self._spec, self._found, self._unseen)  # rules hold closures
+
+    def meeting(self, frame: pl.DataFrame, values: np.ndarray) -> tuple[Constraints, np.ndarray]:
+        """The constraints for one table, and its `values` as the rules see them.
+
+        The generator can't use an infinity or a level that it never saw, but to a rule neither is a gap.
+        """
+        observed, unseen = with_unread(self._schema, frame, values, self.ruled)
+        return self.restore(self._schema, self._spec, self._found, unseen) if unseen else self, observed
 
     @property
     def optional(self) -> set[int]:
         """The columns in which a cell may rightly stay empty."""
         return self.book.optional
 
-    def limits(self, values: np.ndarray, given: Mapping[int, Allowed] | None = None) -> RowLimits:
-        return RowLimits(self, values, given or {})
-
-    def check(
+    def limits(
         self,
-        before: np.ndarray,
-        after: np.ndarray,
-        unread: Mapping[int, np.ndarray],
-        row_names: Sequence[Any] | None = None,
-    ) -> None:
-        """Name the rows that break a rule, that a rule can't judge, and whose gaps no value could fill.
+        values: np.ndarray,
+        given: Mapping[int, Allowed] | None = None,
+        observed: np.ndarray | None = None,
+    ) -> RowLimits:
+        return RowLimits(self, values, given or {}, values if observed is None else observed)
 
-        `unread` marks, by column, the cells that are observed although `before` has a gap there.
-        """
+    def check(self, before: np.ndarray, after: np.ndarray, row_names: Sequence[Any] | None = None) -> None:
+        """Name the rows whose observed cells break a rule, and those whose gaps no value could fill."""
         if not self.book.rules:
             return
         self._report_violations(before, row_names)
-        self._report_unjudged(np.isnan(before), unread, row_names)
         rows = np.flatnonzero(np.isnan(after[:, self.ruled]).any(axis=1))
         box = self._box(before[rows])
-        finished = box.holding({column: after[rows, column] for column in self.ruled})
+        finished = box.holding(
+            {key: np.where(gaps, after[rows, key], before[rows, key]) for key, gaps in box.gaps.items()}
+        )
         stuck = [rule.concerns(box) & ~rule.possible(finished) for rule in self.book.rules]
         for name, where in self._by_name(stuck).items():
             notice(
@@ -130,21 +150,6 @@ class Constraints:
                 "They are left as they are."
             )
 
-    def _report_unjudged(
-        self, unknown: np.ndarray, unread: Mapping[int, np.ndarray], row_names: Sequence[Any] | None
-    ) -> None:
-        """The rules were met with a drawn value in place of each unread cell, which the table doesn't get."""
-        unjudged = []
-        for rule in self.book.rules:
-            stand_ins = sum(unread[column] for column in rule.columns if column in unread)
-            unjudged.append((stand_ins > 0) & (unknown[:, list(rule.columns)].sum(axis=1) > stand_ins))
-        for name, where in self._by_name(unjudged).items():
-            notice(
-                f"A level not seen in fitting, or an infinite number, keeps {name} from being applied in "
-                f"{_rows(np.flatnonzero(where), row_names)}. The fills there may break it. "
-                "List the level under `levels` and fit again, or correct the cell."
-            )
-
     def _box(self, values: np.ndarray) -> Box:
         known = {column: values[:, column] for column in self.ruled}
         return Box.of(self.columns, known, dict.fromkeys(known, Allowed.anything(len(values))), {})
@@ -158,13 +163,13 @@ class Constraints:
         return gathered
 
 
-def _declared(schema: Schema, spec: Spec) -> Rulebook:
+def _declared(schema: Schema, spec: Spec, unseen: Mapping[int, list[str]]) -> Rulebook:
     texts = [text for column in spec.columns.values() for text in (column.formula, column.applies)]
     if not spec.rules and all(text is None for text in texts):
         return Rulebook()
     from impugan.constraints.declared import read_rules  # sqlglot is slow to import
 
-    return read_rules(schema, spec)
+    return read_rules(schema, spec, unseen)
 
 
 def _sign(cells: np.ndarray) -> int:

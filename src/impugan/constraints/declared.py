@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import graphlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
 from impugan.constraints import parsing
 from impugan.constraints.logic import NEVER, Condition, Empty, Within, all_of, any_of, conjuncts
 from impugan.constraints.rules import Rule, Rulebook
-from impugan.constraints.terms import Sum
+from impugan.constraints.terms import Excess
 from impugan.constraints.translation import Translator
+from impugan.constraints.values import by_name
 from impugan.errors import ImpuganError
 from impugan.schema.columns import Schema
 from impugan.spec import Spec
 
 
-def read_rules(schema: Schema, spec: Spec) -> Rulebook:
+def read_rules(schema: Schema, spec: Spec, unseen: Mapping[int, list[str]]) -> Rulebook:
     book = Rulebook()
     rules = [_Source(f"the rule {_short(text)}", text, schema) for text in spec.rules]
     applies, formulas = (_by_column(schema, spec, key) for key in ("applies", "formula"))
@@ -29,7 +30,7 @@ def read_rules(schema: Schema, spec: Spec) -> Rulebook:
         book.optional.update(tested)
         for column in tested:
             book.better_after.setdefault(column, set()).update(source.columns - tested)
-    translator = partial(Translator, schema, book.optional)
+    translator = partial(Translator, schema, book.optional, unseen)
     for column in _in_order(book.needs, schema):
         if column in applies:
             with applies[column].blamed():
@@ -110,7 +111,7 @@ def _formula(position: int, source: _Source, translator: Translator, book: Ruleb
     if result.absent is not NEVER:
         book.optional.add(position)
     cell = translator.column(position)
-    error = Sum([cell.term, result.to(cell.unit).term], [1, -1])
+    error = Excess(*(side.term for side in by_name(cell, result.to(cell.unit))))
     agrees = Within(error, -column.step / 2, column.step / 2)
     book.formulas.append(position)
     # The input drawn last has to hit the result, which a whole number often can't.

@@ -24,13 +24,22 @@ class RowLimits:
     """`Limits` from bounds, rules, relations found in the data, and the sets `given` for single cells.
 
     In a row that can't be satisfied, the gaps to blame stay empty and the others are filled.
+    The rules go by `observed`. Where it has a cell that the generator's `values` lack, nothing is drawn.
     """
 
-    def __init__(self, constraints: Constraints, values: np.ndarray, given: Mapping[int, Allowed]) -> None:
+    def __init__(
+        self, constraints: Constraints, values: np.ndarray, given: Mapping[int, Allowed], observed: np.ndarray
+    ) -> None:
         self._constraints, self._given = constraints, given
-        self._values = values.copy() if self._groups else values
-        self._narrowed = {key: cells.narrowed & np.isnan(values[:, key]) for key, cells in given.items()}
-        self._abandoned: dict[int, np.ndarray] = {}
+        self._blank = values.copy() if self._groups else values
+        self._values = self._blank if observed is values else observed
+        self._unread = {
+            column: rows
+            for column in (() if observed is values else constraints.ruled)
+            if (rows := np.isnan(values[:, column]) & ~np.isnan(observed[:, column])).any()
+        }
+        self._narrowed = {key: cells.narrowed & np.isnan(observed[:, key]) for key, cells in given.items()}
+        self._abandoned = {column: rows.copy() for column, rows in self._unread.items()}
         self._inexact = np.zeros(len(values), bool)
         for column, narrowed in self._narrowed.items():
             cells = self.declared(column, np.flatnonzero(narrowed))
@@ -96,19 +105,19 @@ class RowLimits:
                 break
             for group, wrong in zip(self._groups, broken):
                 cells = wrong if attempt <= _WHOLE_ROW_REDRAWS else np.ix_(wrong, group.columns)
-                filled[cells] = self._values[cells]
+                filled[cells] = self._blank[cells]
             filled[rows] = redraw(filled.copy(), attempt)[rows]
         return self.nearest(filled, rows)
 
     def nearest(self, filled: np.ndarray, rows: np.ndarray, first: tuple[int, ...] = ()) -> np.ndarray:
         """Move the fills of `rows` that break a rule to the nearest that don't, favouring columns `first`."""
         for group in self._groups:
-            wrong = rows[group.broken(self._box(group, rows, self._values), _cut(filled, rows, group))]
+            wrong = rows[group.broken(self._box(group, rows, self._values), self._cut(filled, rows, group))]
             if not len(wrong):
                 continue
             box = self._box(group, wrong, self._values)
             order = sorted(self.order(group.columns), key=lambda column: column not in first)
-            values = group.nearest(box, _cut(filled, wrong, group), order)
+            values = group.nearest(box, self._cut(filled, wrong, group), order)
             hopeless = group.broken(box, values)
             for column, cells in values.items():
                 cells = np.where(hopeless | box.abandoned[column], np.nan, cells)
@@ -122,8 +131,14 @@ class RowLimits:
         allowed = Allowed(np.full(len(rows), bounds.low), np.full(len(rows), bounds.high), skip=skip)
         return allowed & self._given[column][rows] if column in self._given else allowed
 
+    def _cut(self, values: np.ndarray, rows: np.ndarray, group: Group) -> dict[int, np.ndarray]:
+        cells = {column: values[rows, column] for column in group.columns}
+        for column in self._unread.keys() & cells.keys():
+            cells[column] = np.where(self._unread[column][rows], self._values[rows, column], cells[column])
+        return cells
+
     def _box(self, group: Group, rows: np.ndarray, values: np.ndarray, reopened: int | None = None) -> Box:
-        known = _cut(values, rows, group)
+        known = self._cut(values, rows, group)
         if reopened is not None:
             known[reopened] = np.full(len(rows), np.nan)
         may_be_empty = {
@@ -156,7 +171,7 @@ class RowLimits:
 
     def _broken(self, group: Group, rows: np.ndarray, filled: np.ndarray, attempt: int) -> np.ndarray:
         """A formula must hold exactly where it can. At first, so must the usual decimals of its inputs."""
-        box, values = self._box(group, rows, self._values), _cut(filled, rows, group)
+        box, values = self._box(group, rows, self._values), self._cut(filled, rows, group)
         broken = group.broken(box, values, exact=True)
         if self._inexact.any():
             broken &= ~self._inexact[rows] | group.broken(box, values)
@@ -164,8 +179,8 @@ class RowLimits:
             has_choice = sum(box.gaps[column] for column in rule.inputs) > 1
             for column in rule.inputs:
                 if step := box.columns[column].step:
-                    steps = values[column] / step
-                    broken |= has_choice & box.gaps[column] & (np.abs(steps - np.round(steps)) > 1e-3)
+                    steps = np.where(box.gaps[column], values[column], 0) / step
+                    broken |= has_choice & (np.abs(steps - np.round(steps)) > 1e-3)
         return broken
 
     def _recompute(self, filled: np.ndarray, rows: np.ndarray) -> None:
@@ -175,7 +190,3 @@ class RowLimits:
                 group = self._constraints.group_of[column]
                 box = group.narrowed(self._box(group, cells, filled, reopened=column))
                 filled[cells, column] = closest(box, column, filled[cells, column])
-
-
-def _cut(values: np.ndarray, rows: np.ndarray, group: Group) -> dict[int, np.ndarray]:
-    return {column: values[rows, column] for column in group.columns}

@@ -83,10 +83,11 @@ class Among(Condition):
 
     def _possible(self, box: Box) -> Any:
         cells = box.cells[self.column]
-        return cells.value & cells.levels[:, self.chosen].any(axis=1)
+        is_open = cells.levels[:, cells.fitted(self.chosen)].any(axis=1)
+        return cells.value & cells.unless_unseen(is_open, self.chosen)
 
     def _demands(self, box: Box) -> Demands:
-        return {self.column: Cells(empty=np.False_, levels=self.chosen[None])}
+        return {self.column: Cells(empty=np.False_, levels=box.cells[self.column].fitted(self.chosen)[None])}
 
 
 class Within(Condition):

@@ -63,7 +63,7 @@ class Group:
             if not box.gaps[column].any():
                 values[column] = closest(box, column, wishes[column])
                 continue
-            box, wish = self.narrowed(box), np.nan_to_num(wishes[column])
+            box, wish = self.narrowed(box), np.nan_to_num(wishes[column], posinf=0, neginf=0)
             options = [self._try(box, column, wish, ANYTHING)]
             if not options[0][1].all():
                 options += [self._try(box, column, wish, side) for side in _sides(box, column, wish)]
@@ -88,7 +88,8 @@ def closest(box: Box, column: int, wish: np.ndarray) -> np.ndarray:
     if box.columns[column].levels is None:
         return np.where(cells.value, np.clip(wish, cells.low, cells.high), np.nan)
     distance = np.abs(np.arange(cells.levels.shape[1]) - wish[:, None])
-    return np.where(cells.value, np.where(cells.levels, distance, np.inf).argmin(axis=1), np.nan)
+    level = np.where(cells.levels, distance, np.inf).argmin(axis=1)
+    return np.where(cells.value, np.where(cells.low == cells.high, cells.low, level), np.nan)
 
 
 def _sides(box: Box, column: int, wish: np.ndarray) -> list[Cells]:

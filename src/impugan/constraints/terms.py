@@ -2,12 +2,16 @@
 
 `span` gives the lowest and highest value that a term can take in each row, or NaN where it can take
 none. `demands` gives what its columns must hold for it to have a value in a wanted span.
+
+An infinite end only says that there is no limit, as no fill is infinite. An observed infinity has it at
+both ends.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -51,6 +55,13 @@ class Arithmetic(Term):
         counts = Counter(column for term in terms for column in term.columns)
         self.repeated |= {column for column, count in counts.items() if count > 1}
 
+    def _asking(self, box: Box, wanted: Iterable[Span]) -> Demands:
+        """Ask each term for its span. Beside an infinity, no term's size makes a difference."""
+        free = reduce(np.logical_or, (_is_infinite(term.span(box)) for term in self.terms))
+        if free.any():
+            wanted = ((np.where(free, -np.inf, low), np.where(free, np.inf, high)) for low, high in wanted)
+        return all_demands([term.demands(box, *span) for term, span in zip(self.terms, wanted)])
+
 
 class Constant(Term):
     def __init__(self, value: float) -> None:
@@ -80,27 +91,32 @@ class Number(Term):
 
 
 class Coded(Number):
-    """A column of levels, each standing for one of `numbers`."""
+    """A column of levels, each standing for one of `numbers`; NaN for an unseen level that has none."""
 
-    def __init__(self, column: int, numbers: np.ndarray) -> None:
+    def __init__(self, column: int, numbers: np.ndarray, names: np.ndarray | None = None) -> None:
         super().__init__(column)
         self.numbers = numbers
+        # With a number for every level, which is good only for telling whether two are the same.
+        self.named = self if names is None else Coded(column, names)
 
     def _span(self, box: Box) -> Span:
-        cells, order = box.cells[self.column], np.argsort(self.numbers)
+        cells = box.cells[self.column]
+        order = np.argsort(cells.fitted(self.numbers))
         levels, numbers = cells.levels[:, order], self.numbers[order]
-        return _only(
-            cells.value, numbers[levels.argmax(axis=1)], numbers[::-1][levels[:, ::-1].argmax(axis=1)]
-        )
+        ends = numbers[levels.argmax(axis=1)], numbers[::-1][levels[:, ::-1].argmax(axis=1)]
+        return _only(cells.value, *(cells.unless_unseen(end, self.numbers) for end in ends))
 
     def demands(self, box: Box, low: Any, high: Any) -> Demands:
-        error = 1e-13 * np.abs(self.numbers)
-        below, above = self.numbers + error < np.c_[low], self.numbers - error > np.c_[high]
+        numbers = box.cells[self.column].fitted(self.numbers)
+        error = 1e-13 * np.abs(numbers)
+        below, above = numbers + error < np.c_[low], numbers - error > np.c_[high]
         return {self.column: Cells(empty=np.False_, levels=~(below | above))}
 
 
 class Sum(Arithmetic):
     """Terms added up, each times a weight that isn't zero."""
+
+    _OPPOSITE_INFINITIES = np.nan
 
     def __init__(self, terms: Sequence[Term], weights: Sequence[float]) -> None:
         super().__init__(*terms)
@@ -110,7 +126,15 @@ class Sum(Arithmetic):
         return [_scaled(term.span(box), weight) for term, weight in zip(self.terms, self.weights)]
 
     def _span(self, box: Box) -> Span:
-        return _running_totals(self._parts(box))[-1]
+        parts = self._parts(box)
+        total = _running_totals(parts)[-1]
+        up = reduce(np.logical_or, (low == np.inf for low, _ in parts))
+        down = reduce(np.logical_or, (high == -np.inf for _, high in parts))
+        if not (up | down).any():
+            return total
+        infinite = (up | down) & ~reduce(np.logical_or, (np.isnan(low) for low, _ in parts))
+        value = np.where(up & down, self._OPPOSITE_INFINITIES, np.where(up, np.inf, -np.inf))
+        return np.where(infinite, value, total[0]), np.where(infinite, value, total[1])
 
     def size(self, box: Box) -> Any:
         return sum(abs(weight) * term.size(box) for term, weight in zip(self.terms, self.weights))
@@ -122,26 +146,39 @@ class Sum(Arithmetic):
             _scaled((low - (before[1] + after[1]), high - (before[0] + after[0])), 1 / weight)
             for before, after, weight in zip(earlier, later, self.weights)
         )
-        return all_demands([term.demands(box, *span) for term, span in zip(self.terms, wanted)])
+        return self._asking(box, wanted)
+
+
+class Excess(Sum):
+    """By how much one side of a comparison exceeds the other. An infinity equals itself."""
+
+    _OPPOSITE_INFINITIES = 0.0
+
+    def __init__(self, left: Term, right: Term) -> None:
+        super().__init__([left, right], [1, -1])
 
 
 class Product(Arithmetic):
     def _span(self, box: Box) -> Span:
-        return _product(*(term.span(box) for term in self.terms))
+        first, second = (term.span(box) for term in self.terms)
+        undefined = (_is_infinite(first) & _is_zero(second)) | (_is_zero(first) & _is_infinite(second))
+        return _only(~undefined, *_product(first, second))
 
     def demands(self, box: Box, low: Any, high: Any) -> Demands:
-        pairs = self.terms, self.terms[::-1]
-        return all_demands([one.demands(box, *_factor((low, high), other.span(box))) for one, other in pairs])
+        return self._asking(box, (_factor((low, high), other.span(box)) for other in self.terms[::-1]))
 
 
 class Quotient(Arithmetic):
     def _span(self, box: Box) -> Span:
-        return _quotient(*(term.span(box) for term in self.terms))
+        above, below = (term.span(box) for term in self.terms)
+        low, high = _quotient(above, below)
+        vanishes = _is_infinite(below) & ~_is_infinite(above) & ~np.isnan(above[0])
+        return np.where(vanishes, 0, low), np.where(vanishes, 0, high)
 
     def demands(self, box: Box, low: Any, high: Any) -> Demands:
         above, below = self.terms
         dividend, divisor = _product((low, high), below.span(box)), _factor(above.span(box), (low, high))
-        return all_demands([above.demands(box, *dividend), below.demands(box, *divisor)])
+        return self._asking(box, (dividend, divisor))
 
 
 class Least(Arithmetic):
@@ -183,8 +220,10 @@ class Rising(Arithmetic):
         self.forward, self.backward = forward, backward
 
     def _span(self, box: Box) -> Span:
-        low, high = self.forward(*self.terms[0].span(box))
-        return _only((high > -np.inf) & (low < np.inf), low, high)
+        inner = self.terms[0].span(box)
+        low, high = self.forward(*inner)
+        defined = np.where(_is_infinite(inner), low == high, (high > -np.inf) & (low < np.inf))
+        return _only(defined, low, high)
 
     def demands(self, box: Box, low: Any, high: Any) -> Demands:
         return self.terms[0].demands(box, *self.backward(low, high))
@@ -192,6 +231,14 @@ class Rising(Arithmetic):
 
 def _only(rows: Any, low: Any, high: Any) -> Span:
     return np.where(rows, low, np.nan), np.where(rows, high, np.nan)
+
+
+def _is_infinite(span: Span) -> Any:
+    return (span[0] == np.inf) | (span[1] == -np.inf)
+
+
+def _is_zero(span: Span) -> Any:
+    return (span[0] == 0) & (span[1] == 0)
 
 
 def _scaled(span: Span, weight: float) -> Span:

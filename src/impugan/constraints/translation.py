@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+import zlib
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -52,11 +53,12 @@ _MONTHS = {"MONTH": 1, "YEAR": 12}
 class Translator:
     """Gives meaning to parsed SQL. Only the `optional` columns can be empty in a finished row.
 
+    `unseen` lists, by column, the labels that the rows hold besides its levels.
     `like` is the column that a part is compared with or assigned to, which says how to read its text.
     """
 
-    def __init__(self, schema: Schema, optional: Collection[int]) -> None:
-        self.schema, self.optional = schema, optional
+    def __init__(self, schema: Schema, optional: Collection[int], unseen: Mapping[int, list[str]]) -> None:
+        self.schema, self.optional, self.unseen = schema, optional, unseen
         self._parts = 0
 
     def test(self, node: Tree) -> Test:
@@ -85,7 +87,7 @@ class Translator:
             case exp.Boolean():
                 return Test.of(ALWAYS, NEVER) if node.this else Test.of(NEVER, ALWAYS)
             case exp.Column() | exp.Case() | exp.If() | exp.Coalesce():
-                return ~values.equal(self.value(node), Value(Constant(0)))
+                return ~values.same_number(self.value(node), Value(Constant(0)))
         if isinstance(node, _ORDERINGS) and isinstance(node.this, _ORDERINGS):  # a <= b <= c
             last = self._compare(type(node), node.this.expression, node.expression)
             return values.conjunction([self.test(node.this), last])
@@ -129,13 +131,13 @@ class Translator:
         if column.levels is None:
             return Value(Number(index), "time" if column.kind == "datetime" else "number", absent)
         like = like if like and like.levels is not None else column
+        unseen = [fold(label) for label in self.unseen.get(index, ())]
         if (numbers := _numbers(column)) is not None and _numbers(like) is not None:
-            return Value(Coded(index, numbers), "number", absent)
-        codes = {fold(label): code for code, label in enumerate(like.levels or ())}
-        shared = [codes.get(fold(label), -1 - code) for code, label in enumerate(column.levels)]
-        return Value(
-            Coded(index, np.array(range(len(shared)) if like is column else shared, float)), "label", absent
-        )
+            return Value(_coded(index, numbers, unseen, _number), "number", absent)
+        codes = {fold(label): float(code) for code, label in enumerate(like.levels or ())}
+        shared = [codes.get(word, _name(word)) for word in map(fold, column.levels)]
+        numbers = np.array(range(len(shared)) if like is column else shared, float)
+        return Value(_coded(index, numbers, unseen, lambda word: codes.get(word, np.nan)), "label", absent)
 
     def value(self, node: Tree, like: Column | None = None) -> Value:
         self._parts += 1
@@ -234,13 +236,29 @@ class Translator:
         return values.total(counts, [1, -1])
 
 
+def _coded(index: int, fitted: np.ndarray, unseen: list[str], number_of: Callable[[str], float]) -> Coded:
+    if not unseen:
+        return Coded(index, fitted)
+    numbers = np.array([number_of(word) for word in unseen])
+    names = np.where(np.isnan(numbers), [_name(word) for word in unseen], numbers)
+    return Coded(index, np.append(fitted, numbers), np.append(fitted, names))
+
+
+def _name(word: str) -> float:
+    """A number for a label that has none: the same in every column, and below any level's code."""
+    return -(2**32) - 0.5 - zlib.crc32(word.encode())
+
+
+def _number(word: str) -> float:
+    try:
+        return float({"false": 0, "true": 1}.get(word, word))
+    except ValueError:
+        return np.nan
+
+
 def _numbers(column: Column) -> np.ndarray | None:
     """The numbers that a column's levels spell, if they all spell one."""
-    words = [fold(label) for label in column.levels or ()]
-    try:
-        numbers = np.array([float({"false": 0, "true": 1}.get(word, word)) for word in words])
-    except ValueError:
-        return None
+    numbers = np.array([_number(fold(label)) for label in column.levels or ()])
     return numbers if np.isfinite(numbers).all() else None
 
 

@@ -21,7 +21,7 @@ from impugan.constraints.logic import (
     all_of,
     any_of,
 )
-from impugan.constraints.terms import Coded, Constant, Product, Quotient, Sum, Term
+from impugan.constraints.terms import Coded, Constant, Excess, Product, Quotient, Sum, Term
 from impugan.errors import ImpuganError
 
 # Times and durations are in seconds. Where a duration meets a plain number, the number counts days.
@@ -35,7 +35,7 @@ class Value(NamedTuple):
 
     @property
     def present(self) -> Condition:
-        return ALWAYS if self.absent is NEVER else Within(self.term)
+        return ALWAYS if self.absent is NEVER else Within(_named(self.term) or self.term)
 
     def folded(self) -> Value:
         """The value worked out now, if it depends on no column."""
@@ -124,13 +124,34 @@ def at_most(left: Value, right: Value) -> Test:
         case Constant(value=limit), Coded() as coded:
             chosen = limit <= coded.numbers
         case _:
-            excess = Sum([left.term, right.term], [1, -1])
+            excess = Excess(left.term, right.term)
             return Test.of(Within(excess, high=0), Positive(excess), unknown)
-    return Test.of(Among(coded.column, chosen), Among(coded.column, ~chosen), unknown)
+    others = ~chosen & ~np.isnan(coded.numbers)
+    return Test.of(Among(coded.column, chosen), Among(coded.column, others), unknown)
 
 
 def equal(left: Value, right: Value) -> Test:
+    return same_number(*by_name(left, right))
+
+
+def same_number(left: Value, right: Value) -> Test:
     return conjunction([at_most(left, right), at_most(right, left)])
+
+
+def by_name(left: Value, right: Value) -> tuple[Value, Value]:
+    """The two sides of an equality. Against levels and constants, a level needs no size to be told apart."""
+    first, second = _named(left.term), _named(right.term)
+    return (left._replace(term=first), right._replace(term=second)) if first and second else (left, right)
+
+
+def _named(term: Term) -> Term | None:
+    """The term with its levels known by name; None unless its value is always a level or a constant."""
+    if not isinstance(term, Choice):
+        return term.named if isinstance(term, Coded) else term if isinstance(term, Constant) else None
+    branches = tuple((condition, named) for condition, result in term.branches if (named := _named(result)))
+    if len(branches) < len(term.branches):
+        return None
+    return term if branches == term.branches else Choice(*branches)
 
 
 def one_of(value: Value, items: Sequence[Value]) -> Test:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from impugan.encoding.cells import Allowed
 from impugan.encoding.margins import Levels, Margin, Scale
 from impugan.errors import ImpuganError, listing
 from impugan.schema.columns import Column, Quantity, Schema
-from impugan.schema.labels import as_text
+from impugan.schema.labels import as_text, positions_among
 from impugan.schema.quantities import to_numbers
 
 
@@ -25,6 +25,31 @@ def encode(schema: Schema, frame: pl.DataFrame) -> np.ndarray:
         if series is not None and series.null_count() < len(values):
             values[:, position] = column.encode(series)
     return values
+
+
+def with_unread(
+    schema: Schema, frame: pl.DataFrame, values: np.ndarray, positions: Iterable[int]
+) -> tuple[np.ndarray, dict[int, list[str]]]:
+    """`values` with the observed cells that `encode` left out of some columns, and the new labels by column.
+
+    An infinity is itself, and the codes of new labels follow those of the levels.
+    """
+    observed, unseen = values, {}
+    for position in positions:
+        column, unread = schema.modelled[position], np.isnan(values[:, position])
+        series = frame.get_column(column.name, default=None)
+        if series is None or unread.sum() == series.null_count():
+            continue
+        unread &= ~column.gaps(series)
+        if not unread.any():
+            continue
+        observed, cells = values.copy() if observed is values else observed, series.filter(unread)
+        if column.levels is None:
+            observed[unread, position] = to_numbers(cells)
+        else:
+            unseen[position] = as_text(cells).unique(maintain_order=True).to_list()
+            observed[unread, position] = len(column.levels) + positions_among(cells, unseen[position])
+    return observed, unseen
 
 
 def identities(frame: pl.DataFrame, key: tuple[str, ...], first_row: int | np.ndarray) -> np.ndarray:

@@ -10,14 +10,14 @@ import polars as pl
 
 from impugan import frames
 from impugan.encoding.conditions import known_ranges
-from impugan.encoding.matrix import encode, identities
+from impugan.encoding.matrix import encode, identities, with_unread
 from impugan.encoding.timeline import Timeline
 from impugan.errors import ImpuganError, listing, notice
 from impugan.imputer.arguments import as_table
 from impugan.imputer.fitted import Fitted, complete, row_names
 from impugan.model import noise
+from impugan.model.generator import Rows
 from impugan.schema.columns import Schema
-from impugan.schema.labels import as_text
 
 
 class Filling:
@@ -41,9 +41,10 @@ class Filling:
             for position, (column, is_open) in enumerate(zip(schema.modelled, np.isnan(values).any(axis=0)))
             if is_open and column.name in names
         }
-        self.rows = fitted.rows(
+        self.constraints, self.observed = fitted.constraints.meeting(frame, values)
+        self.rows = Rows(
             values,
-            known_ranges(schema, frame, within or {}),
+            self.constraints.limits(values, known_ranges(schema, frame, within or {}), self.observed),
             noise.row_seeds(seed, identities(frame, fitted.spec.key, first_row), values),
             Timeline.of(schema, fitted.spec, frame),
         )
@@ -64,7 +65,7 @@ class Filling:
             column, cells = self.fitted.schema.modelled[position], values[rows, position]
             empty = np.isnan(cells)
             if empty.any():
-                is_optional = position in self.fitted.constraints.optional
+                is_optional = position in self.constraints.optional
                 self.unfilled[column.name] = (
                     "it doesn't apply to some rows"
                     if is_optional
@@ -98,26 +99,14 @@ class Filling:
         for name, reason in self._carried.items():
             if name not in extra:
                 notice(f"Column {name!r} keeps its gaps: {reason}.")
-        unread = self._unread()
-        for position, rows in unread.items():
-            column = schema.modelled[position]
-            if column.levels is not None:
-                labels = as_text(frame[column.name].filter(rows)).unique(maintain_order=True)
-                notice(
-                    f"Column {column.name!r} has levels not seen in fitting: {listing(labels, 5)}. "
-                    "They are kept, and count as unknown when the rest of their rows is filled."
-                )
-        self.fitted.constraints.check(
-            values, filled, unread, row_names(frame, self.fitted.spec, self.first_row)
-        )
-
-    def _unread(self) -> dict[int, np.ndarray]:
-        """By column, which cells are observed but unknown to the model: new levels and infinities."""
-        unread = np.isnan(self.rows.values)
-        for position, rows in self.gaps.items():
-            unread[rows, position] = False
-        found = unread.any(axis=0)
-        return {position: unread[:, position] for position in self.gaps if found[position]}
+        with_levels = (position for position in self.gaps if schema.modelled[position].levels is not None)
+        for position, labels in with_unread(schema, frame, values, with_levels)[1].items():
+            notice(
+                f"Column {schema.modelled[position].name!r} has levels not seen in fitting: "
+                f"{listing(labels, 5)}. They are kept, and the model counts them as unknown when it fills "
+                "the rest of their rows."
+            )
+        self.constraints.check(self.observed, filled, row_names(frame, self.fitted.spec, self.first_row))
 
 
 def _named_as_fitted(table: Any, schema: Schema) -> pl.DataFrame:

@@ -12,7 +12,6 @@ import torch
 
 from impugan import archive, frames
 from impugan.constraints import Constraints
-from impugan.encoding.cells import Allowed
 from impugan.encoding.conditions import known_ranges
 from impugan.encoding.margins import Levels, Margin, Scale
 from impugan.encoding.matrix import encode, fit_margins, identities, row_weights
@@ -78,15 +77,6 @@ class Fitted:
         rows = Rows(values, constraints.limits(values, given), seeds, timeline)
         generator = _generator_type(method).fit(margins, rows, training)
         return cls(spec, schema, Template.of(table, frame, schema), margins, constraints, generator)
-
-    def rows(
-        self,
-        values: np.ndarray,
-        given: dict[int, Allowed],
-        seeds: np.ndarray,
-        timeline: Timeline | None = None,
-    ) -> Rows:
-        return Rows(values, self.constraints.limits(values, given), seeds, timeline)
 
     def state(self) -> tuple[dict[str, Any], archive.Arrays]:
         generator, weights = self.generator.state()

@@ -14,7 +14,7 @@ from impugan.encoding.margins import Margin, Scale
 from impugan.errors import ImpuganError, listing, notice, unknown
 from impugan.imputer.fitted import Fitted, complete
 from impugan.model import noise
-from impugan.model.generator import Generator
+from impugan.model.generator import Generator, Rows
 
 # Rows are dealt among this many completions, so that a sample averages over what the model is unsure of.
 _COMPLETIONS = 10
@@ -34,7 +34,7 @@ def sample(fitted: Fitted, count: int, where: Mapping[Any, Any], seed: int, cond
     for number in range(min(count, _COMPLETIONS)):
         part = slice(number, None, _COMPLETIONS)
         given = {position: allowed[part] for position, allowed in request.given.items()}
-        rows = fitted.rows(request.values[part], given, seeds[part])
+        rows = Rows(request.values[part], fitted.constraints.limits(request.values[part], given), seeds[part])
         values[part] = complete(generator, rows, number)
         if rows.limits.stuck.any() or np.isnan(values[part][:, list(given)]).any():
             raise ImpuganError(f"No row can meet both the rules and the conditions on {listing(where)}.")
