@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import importlib
+import numbers
 import sys
 import warnings
 from collections import Counter
@@ -53,6 +54,20 @@ def check_column_names(names: list[str]) -> None:
     # Polars takes such a name for a pattern that selects other columns.
     if patterns := [name for name in names if name == "*" or (name[:1], name[-1:]) == ("^", "$")]:
         raise ImpuganError(f"A column can't be named {listing(patterns)}. Give it another name.")
+
+
+def check_count(name: str, value: object, least: int) -> None:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ImpuganError(f"`{name}` must be a whole number, {least} or more, not {value!r}.")
+
+
+def check_draws(m: int, fill: str) -> None:
+    check_count("m", m, least=1)
+    if fill == "best" and m > 1:
+        raise ImpuganError(
+            "Best guesses are all alike, so pooling them would be wrong. "
+            'Ask for one completion, or set `fill` to "draw".'
+        )
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -46,12 +46,18 @@ def to_polars(table: Any) -> pl.DataFrame:
     check_column_names(names)
     if library(table) != "pandas":
         frame = pl.DataFrame(table)
+        frame.columns = names  # Polars renames an Arrow column whose name is empty
         return frame.with_columns(_without_nan(series) for series in frame if series.dtype.is_float())
     if _is_all_floats(table):
         columns = (pl.Series(name, cells, nan_to_null=True) for name, cells in zip(names, table.to_numpy().T))
     else:
         columns = (_from_pandas(column) for _, column in table.items())
     return pl.DataFrame(dict(zip(names, columns)))
+
+
+def of_columns(columns: Iterable[pl.Series]) -> pl.DataFrame:
+    """Given a plain list, Polars would rename a column whose name is empty."""
+    return pl.DataFrame({series.name: series for series in columns})
 
 
 def _is_all_floats(table: pd.DataFrame) -> bool:

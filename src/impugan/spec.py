@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import numbers
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
@@ -92,6 +93,15 @@ class Spec:
 
     def column(self, name: str) -> ColumnSpec:
         return self.columns.get(name, ColumnSpec())
+
+    def in_expression(self, name: str) -> bool:
+        """Whether a rule, formula or condition may tie this column to others."""
+        own = self.column(name)
+        texts = (
+            text for column in self.columns.values() for text in (column.formula, column.applies) if text
+        )
+        mention = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)", re.IGNORECASE)
+        return bool(own.formula or own.applies) or any(map(mention.search, (*self.rules, *texts)))
 
     def check_names(self, names: list[str]) -> None:
         """Raise if the spec mentions a column that the table lacks."""

@@ -76,6 +76,7 @@ def test_long_whole_numbers_stay_exact():
     ("arguments", "message"),
     [
         ({"rate": 30}, "`rate` must be"),
+        ({"random_state": -1}, "`random_state` must be a whole number, 0 or more"),
         ({"mechanism": "macr"}, "Did you mean"),
         ({"columns": ["z"]}, "Unknown column 'z'"),
         ({"mechanism": "outages"}, "needs `time`"),

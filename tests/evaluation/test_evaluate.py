@@ -134,3 +134,8 @@ def test_the_command_refuses_before_training(table, tmp_path, monkeypatch, optio
     table.to_csv("in.csv", index=False)
     result = CliRunner().invoke(app, ["evaluate", "in.csv", *options])
     assert result.exit_code == 1 and message in result.stderr
+
+
+def test_a_column_with_an_empty_name_is_scored(table):
+    result = evaluate(table[["x", "twin"]].rename(columns={"twin": ""}), **UNTRAINED)
+    assert list(result.verdicts) == ["x", ""]

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -199,3 +200,14 @@ def test_stacking_and_joining_mix_under_one_key(combine, people):
         "lab": 1,
     }
     assert fusion.sources["unmatched"].tolist() == [90, 90, 1]
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_column_with_an_empty_name_keeps_it(combine, people, kind):
+    first = {"age": people["age"][:100].tolist(), "": people["weight"][:100].tolist()}
+    fusion = combine({"a": kind(first), "b": people[100:][["age", "height"]]})
+    for result in (fusion.table, fusion.impute(2).original):
+        assert pa.table(result).column_names == ["age", "", "height", "source"]
+    assert np.asarray(fusion.table[""])[:100].tolist() == first[""]
+    assert np.asarray(fusion.origins[""]).tolist() == ["a"] * 100 + ["filled"] * 100
+    assert np.asarray(fusion.bounds["first"]).tolist() == [""]

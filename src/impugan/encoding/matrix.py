@@ -3,17 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import polars as pl
 
+from impugan import frames
 from impugan.encoding.cells import Allowed
 from impugan.encoding.margins import Levels, Margin, Scale
 from impugan.errors import ImpuganError, listing
 from impugan.schema.columns import Column, Quantity, Schema
 from impugan.schema.labels import as_text, positions_among
 from impugan.schema.quantities import to_numbers
+
+
+def named_as_fitted(table: Any, schema: Schema) -> pl.DataFrame:
+    """An array's columns take the fitted names in order."""
+    frame = frames.to_polars(table)
+    if frames.library(table) == "numpy":
+        if frame.width != len(schema.names):
+            raise ImpuganError(
+                f"X has {frame.width} features, "
+                f"but ImpuGAN is expecting {len(schema.names)} features as input."
+            )
+        return frame.rename(dict(zip(frame.columns, schema.names)))
+    if schema.names and schema.by_name.keys().isdisjoint(frame.columns):
+        raise ImpuganError(
+            f"The table has none of the model's columns ({listing(schema.names)}); "
+            f"it has {listing(frame.columns) or 'no columns'}. Rename them, or fit a model to this table."
+        )
+    return frame
 
 
 def encode(schema: Schema, frame: pl.DataFrame) -> np.ndarray:

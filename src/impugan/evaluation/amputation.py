@@ -12,7 +12,7 @@ import polars as pl
 
 from impugan import frames
 from impugan.encoding.timeline import Timeline
-from impugan.errors import ImpuganError, notice, unknown
+from impugan.errors import ImpuganError, check_count, notice, unknown
 from impugan.evaluation import masks
 from impugan.schema.inference import infer_schema
 from impugan.spec import Spec
@@ -44,6 +44,8 @@ def ampute(
 
     A column whose type can't hold a gap becomes one that can, as pandas' int64 becomes float64.
     """
+    if not isinstance(random_state, np.random.Generator | np.random.RandomState | None):
+        check_count("random_state", random_state, least=0)
     frame = frames.to_polars(table)
     spec = Spec.from_mapping({"time": time, "group": group}, "ampute")
     spec.check_names(frame.columns)

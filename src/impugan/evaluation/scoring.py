@@ -26,7 +26,7 @@ def score(
 
     def frame(values: np.ndarray) -> pl.DataFrame:
         cells = np.where(hidden, values, truth)
-        table = pl.DataFrame(cells, [column.name for column in schema.modelled], orient="row").fill_nan(None)
+        table = pl.DataFrame(dict(zip((column.name for column in schema.modelled), cells.T))).fill_nan(None)
         return table.cast({column.name: pl.String for column in schema.modelled if column.levels})
 
     true, rows, overall = frame(truth), [], {}

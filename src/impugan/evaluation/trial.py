@@ -11,13 +11,12 @@ import polars as pl
 
 from impugan import frames
 from impugan.encoding.matrix import encode
-from impugan.errors import ImpuganError, ImpuganWarning, listing, notice, unknown
+from impugan.errors import ImpuganError, ImpuganWarning, check_count, listing, notice, unknown
 from impugan.evaluation.amputation import choose_cells, never_hidden, time_order, without
 from impugan.evaluation.contenders import OURS, RANDOM, Fills, baselines, complete, named
 from impugan.evaluation.result import Evaluation
 from impugan.evaluation.scoring import score
 from impugan.imputer import ImpuGAN
-from impugan.imputer.arguments import check_count
 from impugan.model.generator import Progress
 from impugan.schema.columns import Schema
 from impugan.schema.inference import infer_schema

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from impugan.errors import ImpuganError, unknown
+from impugan.frames import of_columns
 from impugan.fusion.cells import Cells, merge_cells
 from impugan.fusion.compare import check_spellings, compare
 from impugan.fusion.grid import on_grid
@@ -108,7 +109,7 @@ def _identifiers(parts: list[Part]) -> list[str]:
     verdicts: dict[str, bool] = {}
     for part in parts:
         observed = [part.frame[name] for name in part.columns if part.frame[name].count()]
-        varied = pl.DataFrame([s for s in observed if s.n_unique() > max(_FEW_VALUES, s.count() / 2)])
+        varied = of_columns(s for s in observed if s.n_unique() > max(_FEW_VALUES, s.count() / 2))
         carried = {column.name for column in infer_schema(varied, Spec()).columns if column.reason}
         verdicts |= {s.name: verdicts.get(s.name, True) and s.name in carried for s in observed}
     return [name for name, is_identifier in verdicts.items() if is_identifier]

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from impugan.errors import ImpuganError, listing, notice
+from impugan.frames import of_columns
 from impugan.fusion.advice import spec_lines
 from impugan.fusion.layout import Layout
 from impugan.fusion.part import LIMIT, Part, limit_of, total_of
@@ -67,8 +68,8 @@ def merge_cells(layout: Layout) -> Cells:
         conflicts += disagreements
         limits |= {name: limit} if limit.count() else {}
         totals |= _totals(layout, givers, name)
-    table = pl.DataFrame([*values, steps.get_column(plan.source_column, default=layout.source_names())])
-    return Cells(table, pl.DataFrame(origins), limits, totals, _decided(conflicts, plan))
+    table = of_columns([*values, steps.get_column(plan.source_column, default=layout.source_names())])
+    return Cells(table, of_columns(origins), limits, totals, _decided(conflicts, plan))
 
 
 def _offer(layout: Layout, part: Part, name: str) -> Offer:

@@ -49,7 +49,7 @@ class Models:
             )
         if even := [name for name in cells.totals if table[name].count() < _ENOUGH_STEPS]:
             notice(f"No source shows how {listing(even)} varies between steps, so it is split evenly.")
-        coarse = {n: s for n, s in coarse_columns(assembly).items() if not inputs.in_expression(n, plan.spec)}
+        coarse = {n: s for n, s in coarse_columns(assembly).items() if not plan.spec.in_expression(n)}
         frame = inputs.model_frame(assembly, even, coarse, seed=0)
         spec = inputs.model_spec(assembly, frame)
         frame = frame.drop(set(assembly.unmodelled()) - {*spec.key, *spec.columns})
@@ -93,7 +93,7 @@ class Models:
 def _fit_feed(feed: Part, key: list[str], main: ImpuGAN, arguments: Mapping[str, Any]) -> ImpuGAN:
     """Columns that a rule ties to others are left to the main model, which can enforce it."""
     modelled = [column.name for column in main.schema_.modelled if column.name in feed.frame]
-    names = [name for name in modelled if name not in key and not inputs.in_expression(name, main.spec_)]
+    names = [name for name in modelled if name not in key and not main.spec_.in_expression(name)]
     imputer = ImpuGAN(
         time=key[-1],
         group=key[:-1],

@@ -118,7 +118,7 @@ def _select(frame: pl.DataFrame, source: Source, plan: Plan) -> pl.DataFrame:
     constants = [
         pl.repeat(value, len(frame), eager=True).alias(name) for name, value in source.constants.items()
     ]
-    selected = pl.DataFrame([*(frame[name].alias(new) for name, new in columns.items()), *constants])
+    selected = frames.of_columns([*(frame[name].alias(new) for name, new in columns.items()), *constants])
     return selected.with_row_index(ROW).filter(wanted[: len(selected)])
 
 

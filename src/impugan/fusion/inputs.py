@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -48,7 +47,7 @@ def model_spec(assembly: Assembly, frame: pl.DataFrame) -> Spec:
     kinds = {name: "category" for name in limits if _skips_values(frame[name], limits[name])}
     for part in assembly.layout.parts:
         kinds = {name: kind for name, kind in _kinds_in_file(part).items() if name in frame} | kinds
-    kinds |= {name: "text" for name in assembly.unmodelled() if name in columns or in_expression(name, spec)}
+    kinds |= {name: "text" for name in assembly.unmodelled() if name in columns or spec.in_expression(name)}
     kinds |= {WEIGHT: "text"} if WEIGHT in frame else {}
     for name, kind in kinds.items():
         declared = columns.get(name, ColumnSpec())
@@ -72,14 +71,6 @@ def _skips_values(values: pl.Series, limits: pl.Series) -> bool:
         if np.setdiff1d(seen[(seen > members.min()) & (seen < members.max())], members).size:
             return True
     return False
-
-
-def in_expression(name: str, spec: Spec) -> bool:
-    """Whether a rule, formula or condition may tie this column to others."""
-    own = spec.column(name)
-    texts = [*spec.rules, *(text for c in spec.columns.values() for text in (c.formula, c.applies) if text)]
-    mention = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)", re.IGNORECASE)
-    return bool(own.formula or own.applies) or any(map(mention.search, texts))
 
 
 def within(limits: Mapping[str, pl.Series], names: list[str]) -> dict[str, pl.Series]:

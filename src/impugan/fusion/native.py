@@ -10,6 +10,7 @@ import polars as pl
 
 from impugan import frames
 from impugan.fusion.part import Part
+from impugan.schema.labels import positions_among
 
 
 def as_native(frame: pl.DataFrame, library: str, parts: Sequence[Part]) -> Any:
@@ -29,10 +30,8 @@ def _pandas(series: pl.Series, dtypes: list[Any]) -> pd.Series:
         text, ordered = series.cast(pl.String), series.dtype == pl.Enum
         labels = list(dict.fromkeys([*known, *text.drop_nulls().unique().sort()]))
         labels = series.dtype.categories.to_list() if isinstance(series.dtype, pl.Enum) else labels
-        codes = text.replace_strict(labels, range(len(labels)), default=-1, return_dtype=pl.Int64).to_numpy()
-        return pd.Series(
-            pd.Categorical.from_codes(codes, [known.get(label, label) for label in labels], ordered)
-        )
+        categories = [known.get(label, label) for label in labels]
+        return pd.Series(pd.Categorical.from_codes(positions_among(text, labels), categories, ordered))
     for dtype in dtypes[:1]:
         is_nullable = isinstance(dtype, pd.api.extensions.ExtensionDtype) and not categorical
         if is_nullable and frames.to_polars(pd.Series([], dtype=dtype).to_frame()).dtypes == [series.dtype]:

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from impugan import frames
-from impugan.errors import ImpuganError, listing, notice, unknown
+from impugan.errors import ImpuganError, check_draws, listing, notice, unknown
 from impugan.fusion import bounds, oversights, summaries
 from impugan.fusion.assembly import Assembly, assemble
 from impugan.fusion.native import as_native
@@ -140,7 +140,9 @@ class Fusion:
     def observed(self) -> pl.DataFrame:
         """The table before filling, in Polars."""
         table = self.assembly.table
-        return pl.DataFrame([table.get_column(s.name, default=s.clear(len(s))) for s in self.completion(0)])
+        return frames.of_columns(
+            table.get_column(s.name, default=s.clear(len(s))) for s in self.completion(0)
+        )
 
     def cell_origins(self) -> pl.DataFrame:
         """`origins` in Polars, as enums."""
@@ -260,10 +262,3 @@ class Fusion:
             if len(table):
                 page += f"<h4>{title}</h4>{table.to_pandas().to_html(index=False, max_rows=20, max_cols=30)}"
         return page
-
-
-def check_draws(m: Any, fill: str) -> None:
-    if not isinstance(m, int | np.integer) or m < 1:
-        raise ImpuganError(f"`m` must be a whole number, 1 or more, not {m!r}.")
-    if fill == "best" and m > 1:
-        raise ImpuganError('Best guesses are all alike, so pooling them would be wrong. Use fill="draw".')

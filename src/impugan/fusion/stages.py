@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from impugan import frames
 from impugan.fusion import inputs
 from impugan.fusion.assembly import Assembly
 from impugan.fusion.part import Part
@@ -98,4 +99,4 @@ class Completion:
         filled = filled.drop(*keys, layout.plan.source_column, strict=False)
         columns = {series.name: series for series in (*table, *filled)}
         names = dict.fromkeys([*self._models.columns, *table.columns])
-        return pl.DataFrame([columns[name] for name in names if name in columns])
+        return frames.of_columns(columns[name] for name in names if name in columns)

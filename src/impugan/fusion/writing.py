@@ -7,35 +7,33 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from impugan.errors import ImpuganError
 from impugan.files import Piece, TableFile, write_pieces, write_table
 from impugan.files.spelling import Notation, Spelling
 from impugan.files.writing import format_of
+from impugan.frames import of_columns
 from impugan.fusion.part import ROW, Part
 from impugan.fusion.plan import FILLED
 from impugan.fusion.result import Fusion
 from impugan.schema.labels import as_text
+from impugan.stacking import check_stackable, stack_labels
 
 
 def write_fusion(fusion: Fusion, path: str | os.PathLike[str], m: int | None = None) -> None:
     """Write one completion, or the unfilled table and `m` completions stacked with `.imp` and `.id`."""
     origins, like = fusion.cell_origins(), _model_file(fusion)
-    if m and {".imp", ".id"} & set(origins.columns):
-        raise ImpuganError("The fused table already has a column .imp or .id. Rename it, or leave out -m.")
+    if m:
+        check_stackable(origins.columns, "The fused table")
 
     def pieces() -> Iterator[Piece]:
         for number in range(m + 1) if m else [1]:
             table = fusion.completion(number - 1) if number else fusion.observed()
-            filled = pl.DataFrame(
-                table[o.name].is_not_null() & o.fill_null(FILLED).eq(FILLED) for o in origins
-            )
+            filled = of_columns(table[o.name].is_not_null() & o.fill_null(FILLED).eq(FILLED) for o in origins)
             if format_of(path) == "csv":
                 table = table.with_columns(
                     _spelt(table[given.name], given, fusion, like) for given in origins
                 )
             if m:
-                ids = pl.int_range(1, len(table) + 1, eager=True)
-                table = pl.DataFrame({".imp": ids * 0 + number, ".id": ids}).hstack(table)
+                table = stack_labels(number, len(table)).hstack(table)
             yield Piece(table, filled)
 
     write_pieces(pieces(), path, like.origin if like else None)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime as dt
-import numbers
 import os
 import secrets
 from collections.abc import Mapping
@@ -15,7 +14,7 @@ import polars as pl
 from sklearn.utils import check_array
 
 from impugan import frames
-from impugan.errors import ImpuganError, listing
+from impugan.errors import ImpuganError, check_count, listing
 
 
 def as_table(X: Any, least_rows: int) -> Any:
@@ -58,11 +57,6 @@ def as_seed(random_state: Any) -> int:
         return int.from_bytes(random_state.bytes(4), "little")
     check_count("random_state", random_state, least=0)
     return int(random_state) % 2**63
-
-
-def check_count(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ImpuganError(f"`{name}` must be a whole number, {least} or more, not {value!r}.")
 
 
 def for_json(value: Any) -> Any:

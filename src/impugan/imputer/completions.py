@@ -12,8 +12,8 @@ import pandas as pd
 import polars as pl
 
 from impugan import frames
-from impugan.errors import ImpuganError
 from impugan.imputer.filling import Filling
+from impugan.stacking import check_stackable, stack_labels
 
 
 class Completions(Sequence[Any]):
@@ -61,17 +61,13 @@ class Completions(Sequence[Any]):
 
     def long(self) -> Any:
         """The original as `.imp` 0 and the completions below it, with each row's number as `.id`."""
-        if {".imp", ".id"} & set(self._filled.columns):
-            raise ImpuganError("The table already has a column named .imp or .id. Rename it.")
-        tables, rows = [self.original, *self._tables], self._filled.height
-        numbers = {
-            ".imp": np.repeat(np.arange(len(tables)), rows),
-            ".id": np.tile(np.arange(1, rows + 1), len(tables)),
-        }
+        check_stackable(self._filled.columns, "The table")
+        tables = [self.original, *self._tables]
+        labels = pl.concat(stack_labels(number, self._filled.height) for number in range(len(tables)))
         if isinstance(self.original, pd.DataFrame):
-            return pd.concat([pd.DataFrame(numbers), pd.concat(tables, ignore_index=True)], axis=1)
+            return pd.concat([labels.to_pandas(), pd.concat(tables, ignore_index=True)], axis=1)
         stacked = pl.concat([frames.to_polars(table) for table in tables], how="vertical_relaxed")
-        return frames.like(pl.DataFrame(numbers).hstack(stacked), self.original)
+        return frames.like(labels.hstack(stacked), self.original)
 
     def __repr__(self) -> str:
         rows, columns = self._filled.shape

@@ -16,8 +16,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from impugan import __version__, archive, frames
-from impugan.errors import ImpuganError, unknown
-from impugan.imputer.arguments import as_seed, as_table, check_count, for_json, in_order
+from impugan.errors import check_count, check_draws, unknown
+from impugan.imputer.arguments import as_seed, as_table, for_json, in_order
 from impugan.imputer.completions import Completions
 from impugan.imputer.filling import Filling
 from impugan.imputer.fitted import METHODS, Fitted
@@ -144,9 +144,7 @@ class ImpuGAN(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
         When `X` is part of a larger table, `first_row` is where it starts, or each row's position.
         """
-        check_count("m", m, least=1)
-        if self.fill == "best" and m > 1:
-            raise ImpuganError('Best guesses are all alike, so pooling them would be wrong. Use fill="draw".')
+        check_draws(m, self.fill)
         filling = self.filling(X, within, first_row)
         numbers: Sequence[int | None] = [None] if self.fill == "best" else range(m)
         tables = [filling.completed(number, report=not number) for number in numbers]

@@ -10,14 +10,13 @@ import polars as pl
 
 from impugan import frames
 from impugan.encoding.conditions import known_ranges
-from impugan.encoding.matrix import encode, identities, with_unread
+from impugan.encoding.matrix import encode, identities, named_as_fitted, with_unread
 from impugan.encoding.timeline import Timeline
-from impugan.errors import ImpuganError, listing, notice
+from impugan.errors import listing, notice
 from impugan.imputer.arguments import as_table
 from impugan.imputer.fitted import Fitted, complete, row_names
 from impugan.model import noise
 from impugan.model.generator import Rows
-from impugan.schema.columns import Schema
 
 
 class Filling:
@@ -33,7 +32,7 @@ class Filling:
     ) -> None:
         self.fitted, self.table, self.first_row = fitted, as_table(table, least_rows=0), first_row
         schema = fitted.schema
-        self.frame = frame = _named_as_fitted(self.table, schema)
+        self.frame = frame = named_as_fitted(self.table, schema)
         names = set(frame.columns)
         values = encode(schema, frame)
         self.gaps = {
@@ -107,21 +106,3 @@ class Filling:
                 "the rest of their rows."
             )
         self.constraints.check(self.observed, filled, row_names(frame, self.fitted.spec, self.first_row))
-
-
-def _named_as_fitted(table: Any, schema: Schema) -> pl.DataFrame:
-    """An array's columns take the fitted names in order."""
-    frame = frames.to_polars(table)
-    if frames.library(table) == "numpy":
-        if frame.width != len(schema.names):
-            raise ImpuganError(
-                f"X has {frame.width} features, "
-                f"but ImpuGAN is expecting {len(schema.names)} features as input."
-            )
-        return frame.rename(dict(zip(frame.columns, schema.names)))
-    if schema.names and schema.by_name.keys().isdisjoint(frame.columns):
-        raise ImpuganError(
-            f"The table has none of the model's columns ({listing(schema.names)}); "
-            f"it has {listing(frame.columns) or 'no columns'}. Rename them, or fit a model to this table."
-        )
-    return frame

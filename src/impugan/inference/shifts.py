@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from impugan import frames
-from impugan.encoding.matrix import encode
+from impugan.encoding.matrix import encode, named_as_fitted
 from impugan.errors import ImpuganError, notice
 from impugan.schema.columns import Column
 
@@ -57,9 +57,7 @@ class Mover:
         self.rows = np.ones(height, bool) if rows is None else np.asarray(rows)
         if self.rows.dtype != bool or self.rows.shape != (height,):
             raise ImpuganError(f"`rows` must be true or false for each of the {height:,} rows.")
-        self.frames = [frames.to_polars(table) for table in draws]
-        if frames.library(draws.original) == "numpy":
-            self.frames = [frame.rename(dict(zip(frame.columns, self.schema.names))) for frame in self.frames]
+        self.frames = [named_as_fitted(table, self.schema) for table in draws]
         self.values = [encode(self.schema, frame) for frame in self.frames]
 
     def position(self, name: Any) -> int:

@@ -12,7 +12,6 @@ from matplotlib.ticker import PercentFormatter
 
 from impugan.errors import ImpuganError, ImpuganWarning, counted
 from impugan.evaluation.amputation import ampute, never_hidden
-from impugan.fusion.inputs import in_expression
 from impugan.report import canvas
 from impugan.report.page import Chart, Section
 from impugan.report.survey import Survey, sample_rows
@@ -37,7 +36,7 @@ def calibration(survey: Survey, imputer: ImpuGAN) -> Section:
     columns = [survey.variables[name].column for name in used if was_filled[name]]
     if not columns:
         return section
-    names = [n for n in survey.sample.columns if n in (*used, *structure) or in_expression(n, spec)]
+    names = [n for n in survey.sample.columns if n in (*used, *structure) or spec.in_expression(n)]
     frame = survey.sample[sample_rows(survey.sample.height, _MOST_ROWS, spec, survey.seed)][names]
     # A stream of its own: gaps made on purpose with the same seed would be the very cells chosen here.
     (rng,) = np.random.default_rng(survey.seed).spawn(1)
