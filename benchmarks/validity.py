@@ -35,6 +35,7 @@ ESTIMANDS = ("mean", "quartile", "linear x", "linear z", "interaction", "logisti
 RATES = {"x": 0.3, "y": 0.3, "g": 0.15}
 BATCH = 10
 
+# With xval = 0 rpart grows the same trees, and skips a cross-validation that mice never reads.
 MICE = """
 suppressMessages({library(mice); library(rpart)})
 args <- commandArgs(trailingOnly = TRUE)
@@ -42,7 +43,7 @@ samples <- read.csv(file("stdin"))
 results <- lapply(split(samples[-1], samples$sample), function(table) {
   table[c("g", "event")] <- lapply(table[c("g", "event")], factor)
   spent <- system.time(fit <- mice(table, m = as.integer(args[2]), method = if (args[1] == "cart") "cart",
-                                   seed = sum(which(is.na(table))) %% 1e9, printFlag = FALSE))
+                                   seed = sum(which(is.na(table))) %% 1e9, printFlag = FALSE, xval = 0))
   cbind(complete(fit, "long")[names(table)], seconds = spent[["user.self"]] + spent[["sys.self"]])
 })
 write.csv(do.call(rbind, results), stdout(), row.names = FALSE)

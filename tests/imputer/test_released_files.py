@@ -17,15 +17,28 @@ TABLE = """id,age,sex,site,smoker,height,weight,sbp,chol,event
 """
 
 
-def fills(path):
+def fills(path, fill="draw"):
     table = pd.read_csv(io.StringIO(TABLE))
     if "fusion" in path.name:
         return Fusion.load(path).apply([Source(table.drop(columns="chol"), name="left")]).table
-    return ImpuGAN.load(path).transform(table)
+    return ImpuGAN.load(path).set_params(fill=fill).transform(table)
 
 
-@pytest.mark.parametrize("name", ["1-hybrid", "1-ordered", "1-paper", "1-fusion"])
+def assert_same(found, name):
+    found = pd.read_csv(io.StringIO(found.to_csv(index=False)))
+    pd.testing.assert_frame_equal(found, pd.read_csv(FOLDER / f"{name}.csv"), check_dtype=False, rtol=0.01)
+
+
+@pytest.mark.parametrize("name", ["1-hybrid", "1-ordered", "1-paper", "1-fusion", "2-hybrid"])
 def test_a_released_file_gives_the_same_fills(name):
-    expected = pd.read_csv(FOLDER / f"{name}.csv")
-    found = pd.read_csv(io.StringIO(fills(FOLDER / f"{name}.impugan").to_csv(index=False)))
-    pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=0.01)
+    assert_same(fills(FOLDER / f"{name}.impugan"), name)
+
+
+@pytest.mark.parametrize("name", ["1-hybrid", "2-hybrid"])
+def test_a_released_file_gives_the_same_best_guesses(name):
+    assert_same(fills(FOLDER / f"{name}.impugan", "best"), f"{name}-best")
+
+
+def test_an_old_file_saved_again_gives_the_same_fills(tmp_path):
+    ImpuGAN.load(FOLDER / "1-hybrid.impugan").save(tmp_path / "again.impugan")
+    assert_same(fills(tmp_path / "again.impugan"), "1-hybrid")

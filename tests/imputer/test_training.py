@@ -53,3 +53,30 @@ def test_a_wide_table_keeps_its_close_pairs(quick, punch):
     table = pd.DataFrame(np.hstack([left, left + rng.normal(0, 0.3, left.shape)])).add_prefix("c")
     rows = quick(settings={"members": 1}).fit(punch(table, rate=0.1)).sample(1_000)
     assert min(rows[f"c{column}"].corr(rows[f"c{column + 30}"]) for column in range(30)) > 0.7
+
+
+def test_an_interaction_survives_gaps_that_depend_on_a_complete_column(quick):
+    def interaction(table):
+        design = np.column_stack([table["x"] * table["g"], table[["x", "g", "z"]], np.ones(len(table))])
+        return np.linalg.lstsq(design, table["y"])[0][0]
+
+    shares_kept = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        z, x, g = rng.normal(size=1_000), rng.normal(size=1_000), rng.integers(2, size=1_000)
+        y = 0.3 * z + (0.3 + 0.5 * g) * x + rng.normal(size=1_000)
+        truth = pd.DataFrame({"z": z, "g": g, "x": x, "y": y})
+        hidden = {name: truth[name].mask(rng.logistic(size=1_000) < z - 0.7) for name in ("x", "y")}
+        table = truth.assign(**hidden)
+        pooled = np.mean([interaction(filled) for filled in quick().fit(table).impute(table, 8)])
+        shares_kept.append(pooled / interaction(table.dropna()))
+    assert np.mean(shares_kept) == pytest.approx(1, abs=0.1)
+
+
+def test_a_spread_that_differs_by_group_is_kept_after_little_training(quick):
+    rng = np.random.default_rng(0)
+    group = rng.integers(2, size=1_500)
+    table = pd.DataFrame({"group": group, "y": rng.normal(size=1_500) * (1 + 0.4 * group)})
+    rows = quick(settings={"steps": 3}).fit(table).sample(4_000)
+    narrow, wide = rows.groupby("group")["y"].std()
+    assert wide / narrow == pytest.approx(1.4, abs=0.2)

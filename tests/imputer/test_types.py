@@ -134,7 +134,7 @@ def test_a_spike_at_zero_and_rare_levels_keep_their_shares(quick, punch):
     )
     gappy = punch(table, rate=0.1)
     rows = quick().fit(gappy).sample(100_000)
-    assert (rows["claim"] == 0).mean() == pytest.approx((table["claim"] == 0).mean(), abs=0.01)
+    assert (rows["claim"] == 0).mean() == pytest.approx((gappy["claim"].dropna() == 0).mean(), abs=0.01)
     assert rows["claim"].min() == 0
     shares, seen = (column.value_counts(normalize=True) for column in (rows["level"], gappy["level"]))
     assert shares["rare"] == pytest.approx(seen["rare"], rel=0.2)

@@ -16,14 +16,14 @@ from impugan.inference import cells
 @pytest.fixture(scope="module")
 def truth():
     rng = np.random.default_rng(0)
-    x = rng.normal(size=600)
+    x = rng.normal(size=1500)
     table = {
-        "code": [f"r{row}" for row in range(600)],
+        "code": [f"r{row}" for row in range(1500)],
         "x": x,
-        "y": (20 + 2 * x + rng.normal(size=600)).round(2),
-        "visits": pd.array(rng.poisson(12, 600), "UInt8"),
-        "arm": np.where(rng.logistic(size=600) < 2 * x, "treated", "control"),
-        "seen": pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(0, 300, 600), "D"),
+        "y": (20 + 2 * x + rng.normal(size=1500)).round(2),
+        "visits": pd.array(rng.poisson(12, 1500), "UInt8"),
+        "arm": np.where(rng.logistic(size=1500) < 2 * x, "treated", "control"),
+        "seen": pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(0, 300, 1500), "D"),
     }
     return pd.DataFrame(table).assign(squared=lambda table: table["y"] ** 2)
 

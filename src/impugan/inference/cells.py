@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -60,7 +61,7 @@ def uncertainty(
     for first, filling in _in_chunks(imputer, whole, draws):
         found = {key: np.empty((len(rows), draws)) for key, rows in filling.gaps.items() if len(rows)}
         for number in range(draws if found else 0):
-            values = complete(filling.fitted.generator, filling.rows, number)
+            values = complete(filling.fitted.generator, replace(filling.rows, cautious=True), number)
             for key, cells in found.items():
                 cells[:, number] = values[filling.gaps[key], key]
             if progress:

@@ -21,12 +21,17 @@ Progress = Callable[[float], None]
 
 @dataclass(frozen=True)
 class Rows:
-    """A matrix of values with what else is known about its rows."""
+    """A matrix of values with what else is known about its rows.
+
+    Pooled estimates need draws that spread as the fitted rows did. Intervals for single cells need `cautious`
+    ones, which spread as far as the model misses on rows that it never saw.
+    """
 
     values: np.ndarray
     limits: Limits
     seeds: np.ndarray
     timeline: Timeline | None = None
+    cautious: bool = False
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -11,6 +12,7 @@ from impugan.encoding.cells import Allowed
 from impugan.encoding.margins import Scale
 from impugan.model.hybrid.layout import Slot
 
+_STEEPEST = 8.0
 _NODES = (np.arange(25) + 0.5) / 25
 
 
@@ -52,19 +54,34 @@ class Conditional:
 
     def expected_scores(self, values: np.ndarray) -> np.ndarray:
         """The mean score behind each observed value, which stands for a whole interval of scores."""
+        low, high, mass, on_atom, weights = self._explaining(values)
+        between = self.centres * mass + self.scales * (_density(low) - _density(high))
+        return on_atom * self.slot.scores(values) + (weights * between).sum(axis=1)
+
+    def widening_slopes(self, values: np.ndarray) -> np.ndarray:
+        """How fast each value's log-probability rises with the log of a widening, as one column."""
+        if self.slot.curve is None:
+            own = self.logits[np.arange(len(values)), self.slot.atom_positions(values)]
+            slopes = (self.chances() * self.logits).sum(axis=1) - own
+        else:
+            low, high, _, _, weights = self._explaining(values)
+            slopes = (weights * (low * _density(low) - high * _density(high))).sum(axis=1)
+        return slopes.clip(max=_STEEPEST)[:, None]
+
+    def _explaining(self, values: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The ends and mass of each value's interval in each component. Then the chance of the value's atom
+        and of each component, divided by the value's probability."""
         start, width = np.hsplit(self.slot.interval(values), 2)
         low, high = (start - self.centres) / self.scales, (start + width - self.centres) / self.scales
-        mass = np.where(low > 0, ndtr(-low) - ndtr(-high), ndtr(high) - ndtr(low))
-        pull = (np.exp(-(low**2) / 2) - np.exp(-(high**2) / 2)) / np.sqrt(2 * np.pi)
+        side = np.where(low > 0, -1, 1)  # the lower tail keeps its digits
+        mass = side * (ndtr(side * high) - ndtr(side * low))
         chances, atoms = self.chances(), self.slot.atom_positions(values)
         on_atom = np.where(atoms >= 0, chances[np.arange(len(atoms)), atoms], 0) + 1e-30
         chances = chances[:, len(self.slot.atoms) :]
-        total = on_atom * self.slot.scores(values) + (
-            chances * (self.centres * mass + self.scales * pull)
-        ).sum(axis=1)
-        return total / (on_atom + (chances * mass).sum(axis=1))
+        total = on_atom + (chances * mass).sum(axis=1)
+        return low, high, mass, on_atom / total, chances / total[:, None]
 
-    def tilted(self, tilt: np.ndarray, typical_variance: float, widening: float) -> Conditional:
+    def tilted(self, tilt: np.ndarray, typical_variance: float) -> Conditional:
         """Moved by a logit for each level, or for a number by about `tilt` standard deviations."""
         if self.slot.curve is None:
             return replace(self, logits=self.logits + tilt)
@@ -72,13 +89,20 @@ class Conditional:
         tilt = tilt / np.sqrt(variance + typical_variance)
         logits = self.logits + (tilt * (self._places - mean)).clip(-2, 2)
         centres = self.centres + (tilt * self.scales).clip(-1.5, 1.5) * self.scales
-        return Conditional(self.slot, logits, centres, self.scales * widening)
+        return Conditional(self.slot, logits, centres, self.scales)
 
-    @property
+    def widened(self, factor: np.ndarray) -> Conditional:
+        """With a number's scales multiplied by `factor`, or the levels' logits divided by it."""
+        if self.slot.curve is None:
+            return Conditional(self.slot, self.logits / factor, self.centres, self.scales)
+        return Conditional(self.slot, self.logits, self.centres, self.scales * factor)
+
+    @cached_property
     def _places(self) -> np.ndarray:
         """The mean score of each choice."""
-        atoms = self.slot.scores(self.slot.atoms)
-        return np.hstack([np.broadcast_to(atoms, (len(self.logits), len(atoms))), self.centres])
+        places, atoms = np.empty_like(self.logits), len(self.slot.atoms)
+        places[:, :atoms], places[:, atoms:] = self.slot.atom_scores, self.centres
+        return places
 
     def summary(self, allowed: Allowed, median: bool) -> np.ndarray:
         """The chance of each level, or a number's mean or median. These can be averaged over members."""
@@ -123,7 +147,7 @@ class Conditional:
     def _cut(self, allowed: Allowed) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The odds left to each choice, and the part of each component that is below and inside the range."""
         odds = np.exp(self.logits)
-        below, mass = np.zeros_like(self.centres), np.ones_like(self.centres)
+        below, mass = np.zeros(self.centres.shape), np.ones(self.centres.shape)
         atoms, rows = self.slot.atoms, np.flatnonzero(allowed.narrowed)
         if not len(rows):
             return odds, below, mass
@@ -136,6 +160,10 @@ class Conditional:
             below[rows], mass[rows] = low, np.where(high - low > 1e-13, high - low, 0)
             odds[rows, len(atoms) :] *= mass[rows]
         return odds, below, mass
+
+
+def _density(scores: np.ndarray) -> np.ndarray:
+    return np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi)
 
 
 def _coarsened(numbers: np.ndarray) -> np.ndarray:

@@ -58,7 +58,7 @@ class Drawer:
     def best(self, rows: Rows) -> np.ndarray:
         """Guesses see the observed cells only. A series' spikes would drag a mean, so it gets medians."""
         values = rows.values.copy()
-        members = self.network.each_member()
+        members = self.network.each_member
         order = rows.limits.order(list(range(values.shape[1])))
         median = rows.timeline is not None and rows.timeline.times is not None
         for sheet in self._sheets(rows, rows.values, None):
@@ -70,7 +70,7 @@ class Drawer:
                         cells = sheet.block[places[among]]
                         allowed = rows.limits.allowed(column, cells, values)
                         views = [
-                            self._conditional(look, index, column, among) for index, look in enumerate(looks)
+                            self._for_guess(look, index, column, among) for index, look in enumerate(looks)
                         ]
                         summary = np.mean([view.summary(allowed, median) for view in views], axis=0)
                         values[cells, column] = views[0].best(summary, allowed)
@@ -86,39 +86,47 @@ class Drawer:
     def _draw_pass(
         self, sheet: Sheet, rows: Rows, columns: list[int], wanted: np.ndarray, number: int, sweep: int
     ) -> None:
-        index = number % self.network.members
         places = np.flatnonzero(wanted[:, columns].any(axis=1))
         if not len(places):
             return
-        member, rounds = self.network.member(index), [places]
+        member, rounds = self.network.each_member[number % self.network.members], [places]
         if sheet.view:
             rounds = [np.searchsorted(sheet.block, batch) for batch in sheet.view.rounds(sheet.block[places])]
         for batch in rounds:
-            drawn: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {column: [] for column in columns}
+            drawn = []
             for places in _chunks(batch):
                 (look,) = sheet.looks([member], places, columns[0])
                 for column, among in _by_column(columns, wanted[places]):
                     cells = sheet.block[places[among]]
                     allowed = rows.limits.allowed(column, cells, sheet.values)
                     uniforms = noise.uniform(rows.seeds[cells], column * _SWEEPS + sweep, 3)
-                    values = self._conditional(look, index, column, among, number).draw(allowed, uniforms)
+                    values = self._for_draw(look, number, column, among, rows.cautious).draw(
+                        allowed, uniforms
+                    )
                     if sheet.view:
-                        drawn[column].append((places[among], values))  # a round must not see itself
+                        drawn.append((column, places[among], values))  # a round must not see itself
                     else:
                         sheet.write(column, places[among], values)
-            for column, parts in drawn.items():
-                if parts:
-                    sheet.write(column, *map(np.concatenate, zip(*parts)))
+            for part in drawn:
+                sheet.write(*part)
 
-    def _conditional(
-        self, look: Look, member: int, column: int, among: np.ndarray, number: int | None = None
-    ) -> Conditional:
-        conditional = look.conditional(column, among)
-        if column not in self.corrections:
+    def _for_guess(self, look: Look, member: int, column: int, among: np.ndarray) -> Conditional:
+        conditional, correction = look.conditional(column, among), self.corrections.get(column)
+        if correction is None:
             return conditional
-        seed = None if number is None else int(noise.mix(noise.mix(np.uint64(self.seed), number), column))
-        correction = self.corrections[column]
-        return correction.apply(conditional, look.plain[:, correction.inputs][among], member, seed)
+        return correction.for_guess(conditional, look.plain[:, correction.inputs][among], member)
+
+    def _for_draw(
+        self, look: Look, number: int, column: int, among: np.ndarray, cautious: bool
+    ) -> Conditional:
+        conditional, correction = look.conditional(column, among), self.corrections.get(column)
+        if correction is None:
+            return conditional
+        inputs = look.plain[:, correction.inputs][among]
+        conditional = correction.for_draw(
+            conditional, inputs, number % self.network.members, (self.seed, number, column)
+        )
+        return conditional.widened(np.exp(correction.caution)) if cautious else conditional
 
 
 def _chunks(places: np.ndarray, size: int = _CHUNK) -> Iterator[np.ndarray]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import joblib
@@ -15,19 +15,16 @@ from impugan.encoding.margins import Margin
 from impugan.model import noise
 from impugan.model.generator import Progress, Rows, Training
 from impugan.model.hybrid.context import Context
+from impugan.model.hybrid.correcting import fit_corrections
 from impugan.model.hybrid.drawing import Drawer
 from impugan.model.hybrid.layout import Layout
 from impugan.model.hybrid.neighbours import Neighbours
 from impugan.model.hybrid.network import Network
 from impugan.model.hybrid.plan import Plan
-from impugan.model.hybrid.posterior import Correction, fit_corrections
+from impugan.model.hybrid.posterior import Correction
 from impugan.model.hybrid.recipe import Recipe
-from impugan.model.hybrid.sheet import Sheet
-from impugan.model.hybrid.task import Task, subsample
-from impugan.model.hybrid.training import History, Team
-
-# Bounds the looks at rows that the corrections take, over all members and passes.
-_CORRECTION_BUDGET = 250_000
+from impugan.model.hybrid.task import Task
+from impugan.model.hybrid.training import History, Team, Trained
 
 
 @dataclass(frozen=True)
@@ -43,16 +40,11 @@ class HybridGenerator:
         if not rows.values.size:
             return cls(None, None, [])
         task = Task.prepare(margins, rows, training)
-        networks, histories = zip(*_train_teams(task, training))
+        networks, histories, held = zip(*_train_teams(task, training))
         network = Network(
             {name: torch.cat([one.weights[name] for one in networks]) for name in networks[0].weights}
         )
-        passes = len(np.unique(task.plan.passes))
-        count = max(
-            4_000, _CORRECTION_BUDGET // (network.members * passes) // max(1, len(margins) // passes // 3)
-        )
-        block = subsample(~np.isnan(rows.values), count, np.random.default_rng(training.seed))
-        corrections = fit_corrections(_sheet(task, network, block), rows.values, network, task.weights)
+        corrections = fit_corrections(task, network, np.vstack(held), training.seed)
         return cls(
             task.recipe, Drawer(task.context, task.plan, network, corrections, training.seed), histories[0]
         )
@@ -102,17 +94,7 @@ class HybridGenerator:
         return cls(recipe, drawer, config["history"])
 
 
-def _sheet(task: Task, network: Network, block: np.ndarray) -> Sheet:
-    """Where gaps have a pattern they are drawn, or a gap would give away the cells that decide it."""
-    rows, values = task.rows, task.rows.values
-    if task.has_pattern:
-        values = Drawer(task.context, task.plan, network).draw(
-            replace(rows, seeds=noise.mix(rows.seeds, 2**40)), 0, block
-        )
-    return Sheet(task.context, task.plan, values, block, task.context.view(rows.timeline, values))
-
-
-def _train_teams(task: Task, training: Training) -> list[tuple[Network, History]]:
+def _train_teams(task: Task, training: Training) -> list[Trained]:
     """One after another, or wherever joblib has been told to run them."""
     teams = task.recipe.teams
     seeds = (noise.mix(np.uint64(training.seed), np.arange(teams)) >> np.uint64(1)).tolist()
@@ -125,7 +107,7 @@ def _train_teams(task: Task, training: Training) -> list[tuple[Network, History]
     ]
 
 
-def _train_elsewhere(task: Task, seed: int, threads: int) -> tuple[Network, History]:
+def _train_elsewhere(task: Task, seed: int, threads: int) -> Trained:
     """Sums round differently over different numbers of threads, so a worker uses as many as its caller."""
     usual = torch.get_num_threads()
     torch.set_num_threads(threads)
@@ -135,6 +117,6 @@ def _train_elsewhere(task: Task, seed: int, threads: int) -> tuple[Network, Hist
         torch.set_num_threads(usual)
 
 
-def _train(task: Task, seed: int, progress: Progress) -> tuple[Network, History]:
+def _train(task: Task, seed: int, progress: Progress) -> Trained:
     with torch.inference_mode(False), torch.enable_grad():
         return Team(task, seed).train(progress)

@@ -37,6 +37,10 @@ class Slot:
             return self.margin.score(self.margin.seen)
         return np.array([-_CLIP, _CLIP])
 
+    @cached_property
+    def atom_scores(self) -> np.ndarray:
+        return self.scores(self.atoms)
+
     def atom_positions(self, values: np.ndarray) -> np.ndarray:
         """Which atom each value is, or -1."""
         if not len(self.atoms):
@@ -50,28 +54,6 @@ class Slot:
             return np.where(np.isnan(values), 0, self.margin.score(values))
         middles = ndtri(np.cumsum(self.margin.shares) - self.margin.shares / 2)
         return np.append(middles, 0.0)[self.atom_positions(values)]
-
-    def features(self, values: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """What the network is told about each cell. A gap is all zeros."""
-        features = np.zeros((len(values), self.inputs.stop - self.inputs.start), dtype=np.float32)
-        atoms = self.atom_positions(values)
-        cells = np.flatnonzero(atoms >= 0)
-        features[cells, atoms[cells]] = 1
-        if isinstance(self.margin, Scale) and self.curve is not None:
-            known = ~np.isnan(values)
-            rest = features[:, len(self.atoms) :]
-            rest[:, 0] = known
-            scores, values = scores.clip(*self.score_limits), values.clip(*self.margin.seen)
-            rest[:, 1] = scores * known
-            rest[:, 2] = np.where(known, (values - self.margin.mean) / self.margin.spread, 0).clip(
-                -_CLIP, _CLIP
-            )
-            cells = np.flatnonzero(known)
-            place = ndtr(scores[cells]) * self.bins
-            left = place.astype(int).clip(max=self.bins - 1)
-            rest[cells, 3 + left] = 1 - (place - left)
-            rest[cells, 4 + left] = place - left
-        return features
 
     def shares(self) -> np.ndarray:
         """How much of the column each atom makes up."""
@@ -133,8 +115,50 @@ class Layout:
             scores[:, column] = self.slots[column].scores(values[:, column])
         return scores
 
-    def features(self, values: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        features = np.empty((len(values), self.inputs), dtype=np.float32)
-        for column, slot in enumerate(self.slots):
-            features[:, slot.inputs] = slot.features(values[:, column], scores[:, column])
+    def features(self, values: np.ndarray, scores: np.ndarray, first: int = 0) -> np.ndarray:
+        """What the network is told about the cells of some columns, from `first` on. A gap is all zeros.
+
+        Each atom has a flag. A curve adds a flag, its score, its standardised value, and weights on bins.
+        """
+        slots = self.slots[first : first + values.shape[1]]
+        start = slots[0].inputs.start
+        features = np.zeros((len(values), slots[-1].inputs.stop - start), dtype=np.float32)
+        for slot, cells in zip(slots, values.T):
+            if len(slot.atoms):
+                atoms = slot.atom_positions(cells)
+                rows = np.flatnonzero(atoms >= 0)
+                features[rows, atoms[rows] + (slot.inputs.start - start)] = 1
+        curves = [place for place, slot in enumerate(slots) if slot.curve is not None]
+        if not curves:
+            return features
+        facts = self._curve_facts[:, slots[curves[0]].curve :][:, : len(curves)]
+        values, scores = values[:, curves], scores[:, curves]
+        own, bins = facts[0].astype(int) - start, facts[1].astype(int)
+        known, scores = ~np.isnan(values), scores.clip(*facts[2:4])
+        standard = ((values.clip(*facts[4:6]) - facts[6]) / facts[7]).clip(-_CLIP, _CLIP)
+        place = ndtr(scores) * bins
+        left, rows = np.minimum(place.astype(int), bins - 1), np.arange(len(values))[:, None]
+        features[:, own], features[:, own + 1] = known, scores * known
+        features[:, own + 2] = np.where(known, standard, 0)
+        features[rows, own + 3 + left] = (1 - (place - left)) * known
+        features[rows, own + 4 + left] = (place - left) * known
         return features
+
+    @cached_property
+    def _curve_facts(self) -> np.ndarray:
+        """For each curve: its first input after the atoms', its bins, the limits of its scores and of its
+        values, its mean and its spread."""
+        return np.array(
+            [
+                [
+                    slot.inputs.start + len(slot.atoms),
+                    slot.bins,
+                    *slot.score_limits,
+                    *scale.seen,
+                    scale.mean,
+                    scale.spread,
+                ]
+                for slot in self.slots
+                if slot.curve is not None and isinstance(scale := slot.margin, Scale)
+            ]
+        ).T

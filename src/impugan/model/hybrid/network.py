@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -55,6 +56,7 @@ class Network:
     def member(self, index: int) -> Network:
         return Network({name: weight[index : index + 1] for name, weight in self.weights.items()})
 
+    @cached_property
     def each_member(self) -> list[Network]:
         return [self.member(index) for index in range(self.members)]
 

@@ -50,7 +50,9 @@ class Sheet:
         slot = self.context.layout.slots[column]
         self.values[self.block[places], column] = self.cells[places, column] = values
         self.scores[places, column] = scores = slot.scores(values)
-        self.features[places, slot.inputs] = slot.features(values, scores)
+        self.features[places, slot.inputs] = self.context.layout.features(
+            values[:, None], scores[:, None], column
+        )
         if self.view:
             self.view.update(column, self.block[places], scores)
 
@@ -87,7 +89,9 @@ class Sheet:
         for other, low, high in support:
             slot, cells = slots[int(other)], self.cells[places, int(other)].clip(low, high)
             nearest[:, int(other)] = slot.scores(cells)
-            features[:, slot.inputs] = slot.features(cells, nearest[:, int(other)])
+            features[:, slot.inputs] = self.context.layout.features(
+                cells[:, None], nearest[:, [int(other)]], int(other)
+            )
         for other in np.flatnonzero((visible == np.isnan(self.cells[places])).any(axis=0)):
             features[~visible[:, other], slots[other].inputs] = 0
         inputs, hints = assemble(nearest)

@@ -23,7 +23,10 @@ _MOST_FEATURE_CELLS = 60_000_000
 
 @dataclass(frozen=True)
 class Task:
-    """`seen` marks the cells known exactly or as a range. Training uses the rows `chosen`."""
+    """`seen` marks the cells known exactly or as a range. Training uses the rows `chosen`.
+
+    Gaps have a pattern if other cells predict them, and are entangled if the complete columns don't explain it.
+    """
 
     recipe: Recipe
     context: Context
@@ -34,6 +37,7 @@ class Task:
     chosen: np.ndarray
     has_ranges: bool
     has_pattern: bool
+    is_entangled: bool
 
     @classmethod
     def prepare(cls, margins: Sequence[Margin], rows: Rows, training: Training) -> Task:
@@ -59,22 +63,40 @@ class Task:
             values, seen, layout.curves, training.source, source.size if isinstance(source, Levels) else 0
         )
         weights = np.ones(len(values)) if training.weights is None else training.weights
-        has_pattern = not rows.timeline and _gaps_have_pattern(layout, cells[:: 1 + len(cells) // 20_000])
+        has_pattern = is_entangled = False
+        if not rows.timeline:
+            has_pattern, is_entangled = _gap_patterns(layout, cells[:: 1 + len(cells) // 20_000])
+        is_entangled |= has_pattern and (source is not None or bool(plan.apart.any()))
         context = Context(layout, *copula, neighbours)
-        return cls(recipe, context, plan, rows, seen, weights, chosen, bool(ranges), has_pattern)
+        return cls(
+            recipe, context, plan, rows, seen, weights, chosen, bool(ranges), has_pattern, is_entangled
+        )
 
     def redraws_after(self, checks: int) -> bool:
-        """Whether to draw the gaps afresh. Cells known as ranges teach only through these draws."""
+        """Whether to draw the gaps afresh.
+
+        Where they have a pattern, the observed cells alone would teach a biased model. Cells known as ranges
+        teach only through these draws.
+        """
         if self.has_ranges:
             return checks <= 4 or checks in (6, 8, 10)
         return self.has_pattern and checks in (1, 3, 6)
 
 
-def _gaps_have_pattern(layout: Layout, values: np.ndarray) -> bool:
-    """Whether other cells predict gaps. If so the observed cells alone would teach a biased model."""
+def _gap_patterns(layout: Layout, values: np.ndarray) -> tuple[bool, bool]:
+    """Whether other cells predict gaps, and whether they still do given the complete columns."""
     features, gaps = layout.features(values, layout.scores(values)), np.isnan(values).astype(np.float32)
+    is_complete = ~gaps.any(axis=0)[layout.input_owners]
     features -= features.mean(axis=0)
     gaps -= gaps.mean(axis=0)
+    if not _predicts(layout, features, gaps):
+        return False, False
+    complete = features[:, is_complete]
+    projection = np.linalg.solve(complete.T @ complete + np.eye(complete.shape[1]), complete.T)
+    return True, _predicts(layout, *(part - complete @ (projection @ part) for part in (features, gaps)))
+
+
+def _predicts(layout: Layout, features: np.ndarray, gaps: np.ndarray) -> bool:
     evidence = np.abs(gaps.T @ features) / np.sqrt((gaps**2).T @ features**2 + 1)
     evidence[layout.input_owners, np.arange(layout.inputs)] = 0
     return bool(evidence.max() > np.sqrt(2 * np.log(evidence.size)) + 0.5)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -27,6 +28,14 @@ _HELD_OUT_EXAMPLES = 2_000
 _TOLERANCE = 0.005
 
 
+class Trained(NamedTuple):
+    """`held` is members by the task's chosen rows, and marks those that a member never learnt from."""
+
+    network: Network
+    history: History
+    held: np.ndarray
+
+
 class Team:
     def __init__(self, task: Task, seed: int) -> None:
         self.task, self.recipe, context = task, task.recipe, task.context
@@ -39,7 +48,8 @@ class Team:
         self.likelihood = Likelihood(context.layout, self.generator.device)
         self.adversary = Adversary(context, self.generator) if self.recipe.critic_weight else None
         self.examples = Examples(task, self.generator)
-        held = torch.from_numpy(self._held_out_rows()).to(self.generator.device)
+        self.held = self._held_out_rows()
+        held = torch.from_numpy(self.held).to(self.generator.device)
         weights = torch.from_numpy(task.weights[task.chosen]).float().to(self.generator.device)
         self.training_weights, self.held_weights = weights * ~held, weights * held
         self.units_kept = self._dropout_masks()
@@ -51,7 +61,7 @@ class Team:
         if task.has_ranges:
             self._redraw_gaps(0)
 
-    def train(self, progress: Progress) -> tuple[Network, History]:
+    def train(self, progress: Progress) -> Trained:
         schedule, batches = Schedule(self.recipe.steps, self.recipe.least_gain), self._batches()
         best, best_loss, history, step = self.average.copy(), math.inf, [], 0
         while step < schedule.end:
@@ -69,7 +79,7 @@ class Team:
                 self._redraw_gaps(step)
                 best_loss = math.inf  # the held-out rows keep their gaps, so they favour what came before
             progress(step / schedule.end)
-        return best, history
+        return Trained(best, history, self.held)
 
     def _start_from_hints(self) -> None:
         context, device = self.task.context, self.generator.device
