@@ -66,7 +66,8 @@ def unnest(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
 
 def _from_format_1(arrays: Arrays) -> Arrays:
     """Its corrections changed no spreads, and best guesses took them whole."""
-    added, neutral = {}, {"guess_share": np.ones(1), "caution": np.zeros(1)}
+    added: Arrays = {}
+    neutral = {"guess_share": np.ones(1), "caution": np.zeros(1)}
     for name, means in arrays.items():
         if found := re.fullmatch(r"(.*/correction\d+)/means", name):
             added |= nest(found[1], neutral | {"stretches": np.zeros((len(means), 0, 1))})

@@ -25,7 +25,7 @@ _MOST_FEATURE_CELLS = 60_000_000
 class Task:
     """`seen` marks the cells known exactly or as a range. Training uses the rows `chosen`.
 
-    Gaps have a pattern if other cells predict them, and are entangled if the complete columns don't explain it.
+    Gaps have a pattern if other cells predict them, and are entangled if complete columns don't explain it.
     """
 
     recipe: Recipe
