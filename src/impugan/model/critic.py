@@ -13,9 +13,10 @@ _LEAK = 0.2
 
 def seeded_linear(inputs: int, outputs: int, generator: torch.Generator) -> nn.Linear:
     """A linear layer with PyTorch's usual starting weights, drawn from `generator` on its device."""
-    layer = nn.utils.skip_init(nn.Linear, inputs, outputs, device=generator.device)
-    for parameter in layer.parameters():
-        nn.init.uniform_(parameter, -(inputs**-0.5), inputs**-0.5, generator=generator)
+    layer = nn.Linear(inputs, outputs, device="meta")  # `skip_init` would import SymPy, for half a second
+    for name, shape in {"weight": (outputs, inputs), "bias": (outputs,)}.items():
+        start = torch.empty(shape, device=generator.device)
+        setattr(layer, name, nn.Parameter(start.uniform_(-(inputs**-0.5), inputs**-0.5, generator=generator)))
     return layer
 
 
