@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from impugan.imputer import Completions, ImpuGAN
     from impugan.inference import pool, shift_fills, tipping_point, uncertainty
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Completions",
     "Fusion",

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from impugan.cli import options, reporting
 from impugan.cli.console import progress, say
-from impugan.errors import ImpuganError, listing, notice
+from impugan.errors import ImpuganError, check_draws, listing, notice
 
 if TYPE_CHECKING:
     from impugan.fusion import Fusion, Source
@@ -55,7 +55,6 @@ def fuse(
     from impugan import fusion
     from impugan.files import check_output, write_table
     from impugan.frames import to_polars
-    from impugan.fusion.result import check_draws
     from impugan.fusion.writing import write_fusion, write_origins
     from impugan.spec import Spec
 

@@ -6,7 +6,7 @@ from typer import Option
 from impugan.cli import options, reporting
 from impugan.cli.console import progress, say
 from impugan.cli.models import prepare, train
-from impugan.errors import ImpuganError, counted
+from impugan.errors import ImpuganError, check_draws, counted
 
 if TYPE_CHECKING:
     from collections import Counter
@@ -40,8 +40,7 @@ def impute(
     from impugan.files import check_fits, check_output, naming
     from impugan.streaming import connected, fill_file
 
-    if fill == "best" and m and m > 1:
-        raise ImpuganError("Best guesses are all alike, so -m can't go with --fill best. Leave one out.")
+    check_draws(m or 1, fill)
     if mask and mask.resolve() == output.resolve():
         raise ImpuganError("--mask and -o name the same file. Give the mask its own.")
     for path in filter(None, (output, mask)):

@@ -19,6 +19,7 @@ from impugan.files import worksheet
 from impugan.files.formats import format_of, load
 from impugan.files.spool import Spool
 from impugan.files.table import Origin, Piece, TableFile
+from impugan.stacking import check_stackable, stack_labels
 
 PathName = str | os.PathLike[str]
 
@@ -44,10 +45,8 @@ class _Rehearsed(Exception):
 
 def check_fits(origin: Origin, path: PathName, m: int | None = None) -> None:
     """Raise now if the output's format can't hold this table, or with `m` a stack of its completions."""
-    if m and (taken := [name for name in (".imp", ".id") if name in origin.codecs]):
-        raise ImpuganError(
-            f"{origin.name} already has a column {listing(taken)}. Rename it, or leave out -m."
-        )
+    if m:
+        check_stackable(origin.codecs, origin.name)
     if format_of(path) == "excel":
         worksheet.check_size(origin.rows * (1 + (m or 0)), len(origin.codecs))
     if format_of(path) == "parquet" or origin.format == format_of(path):
@@ -123,11 +122,10 @@ def _stacked(
     with Spool(path) as cells, Spool(path) as masks:
         start = 1
         for chunk, completions in chunks:
-            ids = pl.int_range(start, start + chunk.frame.height, eager=True)
             records = chunk.records_only()
             for number, completion in enumerate([chunk.frame, *completions]):
                 piece = render(records, completion)
-                cells.put(number, pl.DataFrame({".imp": ids * 0 + number, ".id": ids}).hstack(piece.cells))
+                cells.put(number, stack_labels(number, chunk.frame.height, start).hstack(piece.cells))
                 masks.put(number, piece.filled)
             start += chunk.frame.height
         for number in cells.keys:

@@ -148,7 +148,7 @@ def _fill_sections(survey: Survey, imputer: ImpuGAN, m: int, calibrate: bool) ->
 
 def _broken_rules(survey: Survey, imputer: ImpuGAN) -> list[str]:
     filling = imputer.filling(survey.sample)
-    broken = filling.fitted.constraints.violations(filling.rows.values)
+    broken = filling.constraints.violations(filling.observed)
     if not (rows := sum(map(any, zip(*broken)))):
         return []
     return [
