@@ -4,7 +4,7 @@ Each repeat samples a population with replacement, hides cells, makes m completi
 estimates. All methods see the same samples. Results are cached by repeat, so a run can be stopped and
 resumed; `--label` keeps the runs of different versions of impugan apart.
 
-    python -m benchmarks.validity --sizes 200 1000 --repeats 200 -o benchmarks/results/validity.md
+    python -m benchmarks.validity --sizes 200 1000 --repeats 200 -o benchmarks/results/validity.csv
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ import pandas as pd
 from scipy.special import expit
 
 from benchmarks.data import CACHE, read_table
+from benchmarks.quality.summary import markdown
 from impugan import pool
 from impugan.atomic import replacing
 
@@ -169,36 +170,58 @@ def truth(name: str) -> np.ndarray:
     return estimate(population(name))[0]
 
 
-def scores(method: str, setting: Setting, repeats: int, label: str) -> list[list[str]]:
-    """A line for each measure, with the simulation's standard error in brackets."""
+def scores(method: str, setting: Setting, repeats: int, label: str) -> pd.DataFrame | None:
+    """A line for each estimand. A column that ends in `_error` is the simulation's standard error."""
     files = [setting.file(method, label, repeat) for repeat in range(repeats)]
     results = [json.loads(file.read_text()) for file in files if file.exists()]
     if (count := len(results)) < 2:
-        return []
+        return None
     found = {key: np.array([result[key] for result in results]) for key in results[0]}
     true, error = truth(setting.population), np.sqrt((found["std_error"] ** 2).mean(axis=0))
     measures = {
-        "coverage, %": (100 * ((found["ci_low"] <= true) & (true <= found["ci_high"])), ".1f"),
-        "bias / SE": ((found["estimate"] - true) / error, ".2f"),
-        "width": (found["ci_high"] - found["ci_low"], ".4f"),
+        "coverage": 100 * ((found["ci_low"] <= true) & (true <= found["ci_high"])),
+        "bias": (found["estimate"] - true) / error,
+        "width": found["ci_high"] - found["ci_low"],
     }
-    name = f"{method} ({count} repeats, {found['seconds'].mean():.1f} s)"
-    return [
-        [measure, name]
-        + [f"{cells.mean():{form}} ({cells.std(ddof=1) / count**0.5:{form}})" for cells in values.T]
-        for measure, (values, form) in measures.items()
+    table = pd.DataFrame(vars(setting) | {"method": method, "repeats": count, "estimand": ESTIMANDS})
+    for name, values in measures.items():
+        table[name], table[f"{name}_error"] = values.mean(axis=0), values.std(axis=0, ddof=1) / count**0.5
+    return table
+
+
+def overview(table: pd.DataFrame) -> pd.DataFrame:
+    """For each size and method, over its cases: a case is a population, a mechanism and an estimand."""
+    slack = 196 * np.sqrt(0.93 * 0.07 / table["repeats"])
+    table = table.assign(covers=table["coverage"] >= 93 - slack, size_of_bias=table["bias"].abs())
+    rivals = table["width"].where(table["covers"] & table["method"].str.startswith("mice"))
+    case = [table[name] for name in ("size", "population", "mechanism", "estimand")]
+    table["ratio"] = table["width"] / rivals.groupby(case).transform("min")
+    lines = [
+        {
+            "rows": f"{size:,}",
+            "method": method,
+            "repeats": part["repeats"].min(),
+            "coverage, %": f"{part['coverage'].mean():.1f}",
+            "range": f"{part['coverage'].min():.1f} to {part['coverage'].max():.1f}",
+            "cases that cover": f"{part['covers'].sum()} of {len(part)}",
+            "bias / SE": f"{part['size_of_bias'].mean():.2f}",
+            "worst": f"{part['size_of_bias'].max():.2f}",
+            "cases under 0.25": f"{(part['size_of_bias'] < 0.25).sum()} of {len(part)}",
+            "width": f"{np.exp(np.log(part['ratio']).mean()):.2f}".replace("nan", "–"),
+        }
+        for (size, method), part in table.sort_values("size", kind="stable").groupby(
+            ["size", "method"], sort=False
+        )
     ]
+    return pd.DataFrame(lines)
 
 
-def summary(methods: list[str], settings: list[Setting], repeats: int, label: str) -> str:
-    text = []
-    for setting in settings:
-        by_method = filter(None, (scores(method, setting, repeats, label) for method in methods))
-        lines = [line for measure in zip(*by_method) for line in measure]
-        lines = [["measure", "method", *ESTIMANDS], ["---"] * (2 + len(ESTIMANDS)), *lines]
-        text += [f"### {setting.population}, {setting.mechanism}, n = {setting.size:,}, m = {setting.m}", ""]
-        text += [*(f"| {' | '.join(line)} |" for line in lines), ""]
-    return "\n".join(text)
+def by_estimand(table: pd.DataFrame) -> pd.DataFrame:
+    """Coverage, and bias in standard errors, for each setting and method."""
+    cells = table["coverage"].map("{:.1f}".format) + table["bias"].map(" ({:+.2f})".format)
+    keys = ["size", "population", "mechanism", "method"]
+    wide = table.assign(cell=cells).pivot_table("cell", keys, "estimand", "first", sort=False)
+    return wide.reset_index().sort_values("size", kind="stable")
 
 
 def main() -> None:
@@ -218,7 +241,7 @@ def main() -> None:
     )
     parser.add_argument("--arguments", type=json.loads, default={}, help="JSON keyword arguments of ImpuGAN")
     parser.add_argument("--cached", action="store_true", help="run nothing; summarise what is cached")
-    parser.add_argument("-o", "--output", type=Path, help="write the Markdown here too")
+    parser.add_argument("-o", "--output", type=Path, help="write every score to this CSV file")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     grid = itertools.product(options.populations, options.mechanisms, options.sizes)
@@ -227,10 +250,15 @@ def main() -> None:
         for setting, method in itertools.product(settings, options.methods):
             repeats = range(first, min(first + BATCH, options.repeats))
             run(method, setting, repeats, options.label, options.arguments)
-    print(text := summary(options.methods, settings, options.repeats, options.label))
+    found = itertools.product(settings, options.methods)
+    table = pd.concat(
+        [scores(method, setting, options.repeats, options.label) for setting, method in found],
+        ignore_index=True,
+    )
+    print(markdown(overview(table)), markdown(by_estimand(table)), sep="\n\n")
     if options.output:
         with replacing(options.output) as temporary:
-            temporary.write_text(text)
+            table.to_csv(temporary, index=False, float_format="%.4g")
 
 
 if __name__ == "__main__":
