@@ -61,7 +61,10 @@ class Recipe:
         if rows < _SMALL:
             steps, batch = round(640 * min(1.15, (rows / 1_000) ** 0.65)), min(192, max(64, rows // 2))
             return cls(4, 40, 2, 5, 6, max(80, steps), batch)
-        steps = round(1_000 * (min(rows, 200_000) / 10_000) ** 0.35 / max(1, columns / 25) ** 0.15)
+        # More columns have more relations to learn, though each step costs more too.
+        by_rows = (min(rows, 200_000) / 10_000) ** 0.35
+        by_columns = min(1, by_rows) * min(1.5, columns / 12)
+        steps = round(1_000 * max(by_rows, by_columns) / max(1, columns / 25) ** 0.15)
         return cls(1, 96, 2, 8 if columns <= 40 else 5, 16 if columns <= 40 else 6, steps, 512)
 
 
