@@ -1,9 +1,10 @@
 """Time and peak memory of `impugan impute` on a table and on one with ten times the rows.
 
-    python -m benchmarks.scaling [--rows 2000000] [--format csv]
+    python -m benchmarks.scaling [--rows 2000000] [--format csv] [--series]
 
 The rows are generated, with the shape of the Adult census table: six whole numbers, nine labels, and
-gaps in three of the labels in about 7% of rows.
+gaps in three of the labels in about 7% of rows. With `--series` they are one series of six sensors,
+each missing 2% of its readings.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from scipy.signal import lfilter
 
 from impugan.files import Piece, write_pieces
 
@@ -54,18 +56,31 @@ def census(rows: int) -> Iterator[pl.DataFrame]:
         yield pl.DataFrame(columns)
 
 
-def measure(rows: int, suffix: str, folder: Path) -> tuple[float, float, float]:
+def sensors(rows: int) -> Iterator[pl.DataFrame]:
+    rng, state = np.random.default_rng(0), np.zeros((1, 6))
+    for start in range(0, rows, BLOCK):
+        minutes = np.arange(start, min(start + BLOCK, rows))
+        shocks = rng.normal(size=(len(minutes), 6)) + rng.normal(size=(len(minutes), 1))
+        drift, state = lfilter([1], [1, -0.99], shocks, axis=0, zi=state)
+        readings = (drift + 5 * np.sin(minutes / 1440 * 2 * np.pi)[:, None]).round(2)
+        readings[rng.random(readings.shape) < 0.02] = np.nan
+        at = pl.from_epoch(pl.Series("at", 60 * minutes))
+        yield pl.DataFrame(readings, list("abcdef")).fill_nan(None).insert_column(0, at)
+
+
+def measure(rows: int, suffix: str, folder: Path, series: bool) -> tuple[float, float, float]:
     """The input's size in MB, and the command's processor seconds and peak memory in MB."""
     data, filled = folder / f"in.{suffix}", folder / f"out.{suffix}"
-    write_pieces(map(Piece, census(rows)), data)
-    process = subprocess.Popen([sys.executable, "-m", "impugan", "impute", data, "-o", filled, "--quiet"])
+    write_pieces(map(Piece, (sensors if series else census)(rows)), data)
+    spec = folder / "spec.toml"
+    spec.write_text('time = "at"' if series else "")
+    options = ["-o", filled, "--spec", spec, "--quiet"]
+    process = subprocess.Popen([sys.executable, "-m", "impugan", "impute", data, *options])
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"The command failed on {rows:,} rows.")
     scan = pl.scan_csv if suffix == "csv" else pl.scan_parquet
-    counts = (
-        scan(filled).select(pl.col("workclass", "occupation", "country").count()).collect(engine="streaming")
-    )
+    counts = scan(filled).select(pl.all().count()).collect(engine="streaming")
     if set(counts.row(0)) != {rows}:
         sys.exit(f"Expected {rows:,} filled rows, but counted {counts.row(0)}.")
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
@@ -76,12 +91,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rows", type=int, default=2_000_000, help="rows of the smaller table")
     parser.add_argument("--format", choices=["csv", "parquet"], default="csv")
+    parser.add_argument("--series", action="store_true", help="fill one long series instead")
     arguments = parser.parse_args()
     print("| rows | file, MB | processor seconds | peak memory, MB |\n|---:|---:|---:|---:|")
     results = []
     for rows in (arguments.rows, 10 * arguments.rows):
         with tempfile.TemporaryDirectory() as folder:
-            results.append(measure(rows, arguments.format, Path(folder)))
+            results.append(measure(rows, arguments.format, Path(folder), arguments.series))
         print(f"| {rows:,} | " + " | ".join(f"{figure:,.0f}" for figure in results[-1]) + " |", flush=True)
     print("| ratio | " + " | ".join(f"{large / small:.2f}" for small, large in zip(*results)) + " |")
 

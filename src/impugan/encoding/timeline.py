@@ -54,6 +54,11 @@ class Timeline:
         axes = tuple(place for place, column in enumerate(schema.modelled) if column.name in names)
         return cls(groups, None if times is None else np.nan_to_num(times), clock, spec.past_only, axes)
 
+    @property
+    def alone(self) -> np.ndarray:
+        """Which rows have no group or no time."""
+        return self.groups >= len(self.groups)
+
     @cached_property
     def order(self) -> np.ndarray:
         """The rows by group, and by time within it."""

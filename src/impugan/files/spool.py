@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,6 +20,7 @@ class Spool:
     def __init__(self, output: str | os.PathLike[str]) -> None:
         self._folder = None if str(output) == "-" else Path(output).resolve().parent
         self._places: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        self.rows: Counter[int] = Counter()
 
     def __enter__(self) -> Spool:
         self._file = tempfile.TemporaryFile(dir=self._folder)
@@ -36,6 +37,7 @@ class Spool:
         start = self._file.seek(0, os.SEEK_END)
         size = self._file.write(frame.write_ipc_stream(None, compression="lz4").getbuffer())
         self._places[key].append((start, size))
+        self.rows[key] += frame.height
 
     def get(self, key: int) -> Iterator[pl.DataFrame]:
         """The frames put under `key`, in the order they came."""

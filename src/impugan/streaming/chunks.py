@@ -18,6 +18,7 @@ import polars as pl
 
 from impugan.errors import ImpuganWarning, notice
 from impugan.files import CHUNK_CELLS, Origin, Spool, TableFile
+from impugan.streaming import periods
 from impugan.streaming.groups import group_codes
 from impugan.streaming.sampling import POSITION
 
@@ -77,12 +78,12 @@ def fill_chunks(
         for filled in run(imputer, batches):
             _pass_on(filled, repeats, is_whole=len(filled.positions) == origin.rows)
             done += len(filled.positions)
-            progress(done / max(1, origin.rows))
+            progress(min(1, done / max(1, origin.rows)))
             yield filled
 
     chunk_cells //= math.ceil(m / 10)
     if imputer.spec_.time:
-        return _by_series(origin, imputer.spec_.group, fill, m, chunk_cells, beside)
+        return _by_series(imputer, origin, fill, m, chunk_cells, beside)
     return _in_order(origin, fill, m, chunk_cells)
 
 
@@ -118,36 +119,66 @@ def _in_order(
 
 
 def _by_series(
+    imputer: ImpuGAN,
     origin: Origin,
-    group: tuple[str, ...],
     fill: Callable[[Iterable[Batch]], Iterator[Filled]],
     m: int,
     chunk_cells: int,
     beside: str | os.PathLike[str],
 ) -> Chunks:
     """Deal whole series into batches, so that every gap has its neighbours, then restore the order."""
-    count = max(1, math.ceil(origin.rows * len(origin.codecs) / chunk_cells))
+    batch_rows = max(1, chunk_cells // len(origin.codecs))
+    count, group = max(1, math.ceil(origin.rows / batch_rows)), imputer.spec_.group
     with Spool(beside) as dealt, Spool(beside) as returned:
         ends: list[int] = []
         for chunk, positions in _numbered(origin.chunks(chunk_cells)):
             ends.append(chunk.frame.height + sum(ends[-1:]))
-            _deal(dealt, chunk.frame, positions, (group_codes(chunk.frame, group) % count).to_numpy())
-        gathered = (pl.concat(dealt.get(key)) for key in dealt.keys)
+            _deal(dealt, _with(chunk.frame, positions), (group_codes(chunk.frame, group) % count).to_numpy())
+        gathered = (
+            rows for key in dealt.keys for rows in _in_periods(imputer, dealt, key, batch_rows, beside)
+        )
         for filled in fill(Batch(rows.drop(POSITION), rows[POSITION].to_numpy(), m) for rows in gathered):
             homes = np.searchsorted(ends, filled.positions, side="right")
             for number, completion in enumerate(filled.completions):
-                _deal(returned, completion, filled.positions, homes * m + number)
+                _deal(returned, _with(completion, filled.positions), homes * m + number)
         for home, chunk in enumerate(origin.chunks(chunk_cells)):
             yield chunk, [_restored(returned.get(home * m + number), chunk) for number in range(m)]
 
 
-def _deal(spool: Spool, frame: pl.DataFrame, positions: np.ndarray, keys: np.ndarray) -> None:
-    numbered = frame.with_columns(pl.Series(POSITION, positions))
-    for (key,), rows in numbered.group_by(pl.Series("\0key", keys)):
+def _in_periods(
+    imputer: ImpuGAN, dealt: Spool, key: int, batch_rows: int, beside: str | os.PathLike[str]
+) -> Iterator[pl.DataFrame]:
+    """The series under `key` as one batch or, if they are too long for that, as one for each period."""
+    count = round(dealt.rows[key] / batch_rows)
+    if count < 2:
+        yield pl.concat(dealt.get(key))
+        return
+    ends = periods.period_ends(
+        (periods.marks_of(periods.times_of(imputer, rows)) for rows in dealt.get(key)), count
+    )
+    with Spool(beside) as by_period:
+        for rows in dealt.get(key):
+            _deal(by_period, rows, np.searchsorted(ends, periods.times_of(imputer, rows)))
+        carried = rows.clear()
+        for period in by_period.keys:
+            rows = pl.concat([carried, *by_period.get(period)]).sort(POSITION)
+            if period != by_period.keys[-1]:
+                ready, needed = periods.cut(imputer, rows)
+                rows, carried = rows.filter(ready), rows.filter(needed)
+            if rows.height:
+                yield rows
+
+
+def _with(frame: pl.DataFrame, positions: np.ndarray) -> pl.DataFrame:
+    return frame.with_columns(pl.Series(POSITION, positions))
+
+
+def _deal(spool: Spool, frame: pl.DataFrame, keys: np.ndarray) -> None:
+    for (key,), rows in frame.group_by(pl.Series("\0key", keys)):
         spool.put(int(key), rows)
 
 
 def _restored(pieces: Iterable[pl.DataFrame], chunk: TableFile) -> pl.DataFrame:
     if chunk.frame.is_empty():
         return chunk.frame
-    return pl.concat(pieces, how="vertical_relaxed").sort(POSITION).drop(POSITION)
+    return pl.concat(pieces, how="vertical_relaxed").unique(POSITION).sort(POSITION).drop(POSITION)

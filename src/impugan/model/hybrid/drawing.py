@@ -104,11 +104,12 @@ class Drawer:
                         allowed, uniforms
                     )
                     if sheet.view:
-                        drawn.append((column, places[among], values))  # a round must not see itself
+                        drawn.append((places[among], values))  # a round must not see itself
                     else:
                         sheet.write(column, places[among], values)
-            for part in drawn:
-                sheet.write(*part)
+            if drawn:
+                (column,) = columns  # one write, as each makes the view go over the whole column
+                sheet.write(column, *map(np.concatenate, zip(*drawn)))
 
     def _for_guess(self, look: Look, member: int, column: int, among: np.ndarray) -> Conditional:
         conditional, correction = look.conditional(column, among), self.corrections.get(column)
