@@ -191,8 +191,9 @@ def scores(method: str, setting: Setting, repeats: int, label: str) -> pd.DataFr
 
 def overview(table: pd.DataFrame) -> pd.DataFrame:
     """For each size and method, over its cases: a case is a population, a mechanism and an estimand."""
-    slack = 196 * np.sqrt(0.93 * 0.07 / table["repeats"])
-    table = table.assign(covers=table["coverage"] >= 93 - slack, size_of_bias=table["bias"].abs())
+    low, high = (1.96 * np.sqrt(end * (100 - end) / table["repeats"]) for end in (93, 97))
+    covers = table["coverage"].between(93 - low, 97 + high)
+    table = table.assign(covers=covers, size_of_bias=table["bias"].abs())
     rivals = table["width"].where(table["covers"] & table["method"].str.startswith("mice"))
     case = [table[name] for name in ("size", "population", "mechanism", "estimand")]
     table["ratio"] = table["width"] / rivals.groupby(case).transform("min")
