@@ -76,7 +76,7 @@ def _held_out_slopes(
     for member in np.flatnonzero(held.any(axis=1)).tolist():
         look, rows = looks[member], among[held[member]]
         view = correction.for_draw(
-            look.conditional(column, rows), look.plain[rows][:, correction.inputs], member
+            look.conditional(column, rows), look.inputs(correction.inputs, rows), member
         )
         slopes.append(view.widening_slopes(values[held[member]])[:, 0])
     return np.concatenate(slopes)

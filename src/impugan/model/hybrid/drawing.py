@@ -115,7 +115,7 @@ class Drawer:
         conditional, correction = look.conditional(column, among), self.corrections.get(column)
         if correction is None:
             return conditional
-        return correction.for_guess(conditional, look.plain[:, correction.inputs][among], member)
+        return correction.for_guess(conditional, look.inputs(correction.inputs, among), member)
 
     def _for_draw(
         self, look: Look, number: int, column: int, among: np.ndarray, cautious: bool
@@ -123,7 +123,7 @@ class Drawer:
         conditional, correction = look.conditional(column, among), self.corrections.get(column)
         if correction is None:
             return conditional
-        inputs = look.plain[:, correction.inputs][among]
+        inputs = look.inputs(correction.inputs, among)
         conditional = correction.for_draw(
             conditional, inputs, number % self.network.members, (self.seed, number, column)
         )

@@ -30,9 +30,16 @@ class Look:
     hidden: torch.Tensor
 
     def conditional(self, column: int, rows: np.ndarray) -> Conditional:
-        index = torch.from_numpy(rows).to(self.hidden.device)
-        hidden, hints = self.hidden.index_select(0, index), self.hints.index_select(0, index)
+        """`rows` are distinct and in order, here and in `inputs`, so all of them need no copy."""
+        hidden, hints = self.hidden[: len(self.hints)], self.hints
+        if len(rows) < len(hints):
+            index = torch.from_numpy(rows).to(hidden.device)
+            hidden, hints = hidden.index_select(0, index), hints.index_select(0, index)
         return conditional(self.member, self.context.layout.slots[column], hidden, hints)
+
+    def inputs(self, chosen: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Some of the plain inputs."""
+        return (self.plain[rows] if len(rows) < len(self.plain) else self.plain)[:, chosen]
 
 
 class Sheet:
