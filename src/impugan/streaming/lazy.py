@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from impugan.errors import require
-from impugan.frames import to_polars
 from impugan.streaming import periods
 from impugan.streaming.cluster import Saved, rebuilt
 from impugan.streaming.groups import group_codes
 
 if TYPE_CHECKING:
     import pandas as pd
+    import polars as pl
 
     from impugan.imputer import ImpuGAN
 
@@ -57,7 +57,8 @@ def _periods(model: Any, rows: list[Any]) -> list[Any]:
     ends = delayed(periods.period_ends)([delayed(periods.marks_of)(each) for each in times], len(rows))
     hands = [delayed(np.searchsorted)(ends, each) for each in times]
     *earlier, final = zip(*(delayed(_split, nout=len(rows))(*pair, len(rows)) for pair in zip(rows, hands)))
-    batches, carried = [], []
+    batches: list[Any] = []
+    carried: list[Any] = []
     for hand in earlier:
         ready, *carried = delayed(_cut, nout=2)(model, delayed(_joined)([*carried, *hand]))
         batches.append(ready)
@@ -73,20 +74,26 @@ def _filled(imputer: ImpuGAN, rows: Rows) -> Rows:
     return imputer.impute(table, 1, first_row=positions)[0], positions
 
 
+def _as_polars(table: pd.DataFrame) -> pl.DataFrame:
+    from impugan.frames import to_polars  # `inspect` loads this package, and needs no pandas
+
+    return to_polars(table)
+
+
 def _by_group(rows: Rows, group: tuple[str, ...], count: int) -> list[Rows]:
     table = rows[0]
-    labels = to_polars(table.loc[:, [str(label) in group for label in table.columns]])
+    labels = _as_polars(table.loc[:, [str(label) in group for label in table.columns]])
     hands = (group_codes(labels, group) % count).to_numpy() if labels.width else np.zeros(len(table))
     return _split(rows, hands, count)
 
 
 def _times(imputer: ImpuGAN, rows: Rows) -> np.ndarray:
-    return periods.times_of(imputer, to_polars(rows[0]))
+    return periods.times_of(imputer, _as_polars(rows[0]))
 
 
 def _cut(imputer: ImpuGAN, rows: Rows) -> list[Rows]:
     table, positions = rows
-    return [(table[chosen], positions[chosen]) for chosen in periods.cut(imputer, to_polars(table))]
+    return [(table[chosen], positions[chosen]) for chosen in periods.cut(imputer, _as_polars(table))]
 
 
 def _by_position(rows: Rows, starts: list[int]) -> list[Rows]:

@@ -12,10 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from impugan.encoding.matrix import encode
-from impugan.encoding.timeline import Timeline
-
 if TYPE_CHECKING:
+    from impugan.encoding.timeline import Timeline
     from impugan.imputer import ImpuGAN
 
 _MARKS = 256
@@ -43,6 +41,8 @@ def period_ends(marks: Iterable[np.ndarray], count: int) -> np.ndarray:
 
 def cut(imputer: ImpuGAN, frame: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """Which rows can be filled whatever comes later in time, and which the next period needs."""
+    from impugan.encoding.matrix import encode
+
     timeline = _timeline(imputer, frame)
     places, (first, last) = np.arange(frame.height), timeline.ends
     complete = ~np.isnan(encode(imputer.schema_, frame)).any(axis=1)[timeline.order]
@@ -53,6 +53,8 @@ def cut(imputer: ImpuGAN, frame: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _timeline(imputer: ImpuGAN, frame: pl.DataFrame) -> Timeline:
+    from impugan.encoding.timeline import Timeline  # `inspect` loads this package, and needs no SciPy
+
     timeline = Timeline.of(imputer.schema_, imputer.spec_, frame)
     assert timeline is not None
     return timeline
