@@ -89,6 +89,7 @@ def test_a_layout_gives_the_same_result_as_the_clean_file(saved, tmp_path, name)
         (CLEAN + "Total,,215.75,12\n", "totals"),
         (CLEAN + "Weighed in the morning,,,\nSource: the clinic,,,\n", "From 'Weighed in the morning' on"),
         (CLEAN.replace("size\n", "size\n,,kg,m\n"), "units"),
+        (CLEAN.replace("size\n", "size\n,,-,-\n"), "units"),
     ],
 )
 def test_rows_that_are_not_records_stay_in_place_and_unfilled(saved, tmp_path, content, said):
@@ -97,6 +98,10 @@ def test_rows_that_are_not_records_stay_in_place_and_unfilled(saved, tmp_path, c
     assert_frame_equal(table.frame, EXPECTED)
     filled = table.frame.with_columns(pl.col("size").fill_null(9))
     assert rewritten(table, tmp_path / "out.csv", filled).decode() == content.replace("81.25,", "81.25,9")
+
+
+def test_a_first_row_of_dashes_is_a_record_where_every_column_has_gaps(saved):
+    assert read_table(saved("a,b\n-,-\n1,-\n-,2\n")).frame.rows() == [(None, None), (1, None), (None, 2)]
 
 
 def test_an_empty_row_is_a_record_where_every_column_has_gaps_or_the_spec_says_so(saved):

@@ -92,7 +92,16 @@ def _heads_numbers(rows: list[Row]) -> bool:
     return not any(top in below for top, below in _columns(rows))
 
 
+def _is_only_dashes(rows: list[Row]) -> bool:
+    """Whether the first row says "no unit" throughout. It could be a record if every column had gaps."""
+    if len(rows) < 3 or set("".join(rows[0])) != {"-"}:
+        return False
+    return any(len(below) == len(rows) - 1 and "-" not in below for _, below in _columns(rows))
+
+
 def _is_units(rows: list[Row]) -> bool:
+    if _is_only_dashes(rows):
+        return True
     rows = [[cell.strip("-") for cell in row] for row in rows[:1]] + rows[1:]
     if len(rows) < 3 or not _heads_numbers(rows) or any(map(_NUMBER.fullmatch, rows[0])):
         return False
