@@ -133,14 +133,16 @@ def _by_series(
         ends: list[int] = []
         for chunk, positions in _numbered(origin.chunks(chunk_cells)):
             ends.append(chunk.frame.height + sum(ends[-1:]))
-            _deal(dealt, _with(chunk.frame, positions), (group_codes(chunk.frame, group) % count).to_numpy())
+            _deal(
+                dealt, _placed(chunk.frame, positions), (group_codes(chunk.frame, group) % count).to_numpy()
+            )
         gathered = (
             rows for key in dealt.keys for rows in _in_periods(imputer, dealt, key, batch_rows, beside)
         )
         for filled in fill(Batch(rows.drop(POSITION), rows[POSITION].to_numpy(), m) for rows in gathered):
             homes = np.searchsorted(ends, filled.positions, side="right")
             for number, completion in enumerate(filled.completions):
-                _deal(returned, _with(completion, filled.positions), homes * m + number)
+                _deal(returned, _placed(completion, filled.positions), homes * m + number)
         for home, chunk in enumerate(origin.chunks(chunk_cells)):
             yield chunk, [_restored(returned.get(home * m + number), chunk) for number in range(m)]
 
@@ -159,17 +161,18 @@ def _in_periods(
     with Spool(beside) as by_period:
         for rows in dealt.get(key):
             _deal(by_period, rows, np.searchsorted(ends, periods.times_of(imputer, rows)))
-        carried = rows.clear()
-        for period in by_period.keys:
-            rows = pl.concat([carried, *by_period.get(period)]).sort(POSITION)
-            if period != by_period.keys[-1]:
-                ready, needed = periods.cut(imputer, rows)
-                rows, carried = rows.filter(ready), rows.filter(needed)
-            if rows.height:
-                yield rows
+        *earlier, final = by_period.keys
+        carried: list[pl.DataFrame] = []
+        for period in earlier:
+            rows = pl.concat([*carried, *by_period.get(period)]).sort(POSITION)
+            ready, needed = periods.cut(imputer, rows)
+            carried = [rows.filter(needed)]
+            if ready.any():
+                yield rows.filter(ready)
+        yield pl.concat([*carried, *by_period.get(final)]).sort(POSITION)
 
 
-def _with(frame: pl.DataFrame, positions: np.ndarray) -> pl.DataFrame:
+def _placed(frame: pl.DataFrame, positions: np.ndarray) -> pl.DataFrame:
     return frame.with_columns(pl.Series(POSITION, positions))
 
 
